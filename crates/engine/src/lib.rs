@@ -1,0 +1,1 @@
+//! Runs sessions: the log store, the loop and the gate.

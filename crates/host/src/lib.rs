@@ -1,0 +1,1 @@
+//! Files, edits, searches and processes on the user's machine.

@@ -1,0 +1,1 @@
+//! Folds a session's log and chooses its next step, without I/O.

@@ -1,0 +1,1 @@
+//! Provider wires, the model catalogue and per-model profiles.

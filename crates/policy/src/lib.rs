@@ -1,0 +1,1 @@
+//! Grades commands and decides what may run, without I/O.

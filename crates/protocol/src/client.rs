@@ -1,0 +1,40 @@
+//! What a client sends to a session, and what it gets back.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Entry, Prompt};
+
+/// Something that a client asks of a session.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Operation {
+    /// Starts a turn, or steers the running one at its next step.
+    Prompt(Prompt),
+    /// Ends the running turn, and its calls.
+    Cancel,
+}
+
+/// Something that a session tells its clients.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Update {
+    Entry(Arc<Entry>),
+    Progress(Progress),
+}
+
+/// Passing news, which the log does not keep.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Progress {
+    /// More of the reply's text.
+    Text { delta: String },
+    /// More of the reply's reasoning.
+    Reasoning { delta: String },
+    /// The request failed and is sent again after the wait. Deltas since the last entry are void.
+    Retrying { attempt: u32, wait_ms: u64, reason: String },
+    /// Something that the user should know, though the run goes on.
+    Warning { message: String },
+}

@@ -1,0 +1,18 @@
+//! The vocabulary of a drover session: what its log holds, and what its clients send and receive.
+//!
+//! A session is a list of [`Entry`] values. A client sends an [`Operation`] and follows [`Update`]s.
+
+mod authority;
+mod client;
+mod conversation;
+mod entry;
+mod reply;
+
+pub use authority::{Autonomy, Effect};
+pub use client::{Operation, Progress, Update};
+pub use conversation::{Effort, Image, Message, Part, Request, Setup, ToolInput, ToolResult, ToolSpec};
+pub use entry::{
+    ContextChange, Entry, Event, FORMAT, Fact, Header, Limits, NoticeKind, Outcome, PrefixPart, Prompt,
+    Repair, StopCause, Todo, TodoStatus,
+};
+pub use reply::{Call, CallInput, Finish, Reply, Usage};

@@ -1,0 +1,1 @@
+//! Runs JavaScript whose only capability is one async callback.
