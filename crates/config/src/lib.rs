@@ -1,1 +1,9 @@
 //! Settings and instruction files.
+
+mod instructions;
+mod settings;
+mod text;
+
+pub use instructions::{Instructions, load_instructions};
+pub use settings::{Settings, SettingsError, parse_json};
+pub use text::{read_text, read_text_from};

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Call, Image, Reply, Setup};
+use crate::{Call, Image, Reply, Setup, Usage};
 
 /// The version of the log format that this crate writes.
 pub const FORMAT: u32 = 1;
@@ -70,7 +70,22 @@ pub enum Event {
         /// What went wrong, for a person. Empty when nothing did.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         detail: String,
+        summary: Summary,
     },
+}
+
+/// What a turn came to.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    /// The last thing that the model said, joined up if it was cut into several replies.
+    pub answer: String,
+    /// The answer as a value, when it satisfies the prompt's output schema.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    pub replies: u32,
+    pub usage: Usage,
+    /// Replies with an unknown price count as free.
+    pub cost_usd: f64,
 }
 
 /// What identifies a session.

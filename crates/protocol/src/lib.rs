@@ -13,6 +13,6 @@ pub use client::{Operation, Progress, Update};
 pub use conversation::{Effort, Image, Message, Part, Request, Setup, ToolInput, ToolResult, ToolSpec};
 pub use entry::{
     ContextChange, Entry, Event, FORMAT, Fact, Header, Limits, NoticeKind, Outcome, PrefixPart, Prompt,
-    Repair, StopCause, Todo, TodoStatus,
+    Repair, StopCause, Summary, Todo, TodoStatus,
 };
 pub use reply::{Call, CallInput, Finish, Reply, Usage};
