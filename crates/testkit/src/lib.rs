@@ -1,1 +1,7 @@
 //! A scripted model server and drivers for tests.
+
+mod project;
+mod server;
+
+pub use project::{MODELS, Project, Run, Running, is_alive, wait_until};
+pub use server::{ModelServer, Recorded, Step};
