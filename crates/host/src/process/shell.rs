@@ -1,0 +1,137 @@
+//! A session's shell: commands with a time limit, in a directory that lasts from one to the next.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use drover_protocol::Fact;
+use tokio_util::sync::CancellationToken;
+
+use super::{Process, Processes, Stream, Streams};
+use crate::Workspace;
+use crate::workspace::lock;
+
+/// Runs commands for a [`Workspace`]. Each gets a fresh bash; only the directory carries over.
+#[derive(Debug, Clone, Copy)]
+pub struct Shell<'a> {
+    workspace: &'a Workspace,
+    dir: &'a Mutex<PathBuf>,
+    processes: &'a Processes,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Command<'a> {
+    pub text: &'a str,
+    /// Usually [`Shell::dir`], as it was when the command was approved.
+    pub dir: &'a Path,
+    pub timeout: Duration,
+    pub streams: Streams,
+    /// Whether later commands start where this one ends.
+    pub moves_shell: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Finished {
+    pub ending: Ending,
+    /// Where later commands start, if that has changed.
+    pub moved_to: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Exited(i32),
+    TimedOut,
+    Interrupted,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ShellError {
+    #[error(
+        "The command was not run: the shell's directory, {}, no longer exists. The shell is now in {}; \
+         send the command again if it is right there.", .old.display(), .new.display()
+    )]
+    DirectoryGone { old: PathBuf, new: PathBuf },
+    #[error("The command was not run: it holds a NUL character, which bash cannot take. Use printf '\\0'.")]
+    Nul,
+    #[error("The command failed: {0}")]
+    Io(#[from] io::Error),
+}
+
+impl Finished {
+    pub fn fact(&self) -> Option<Fact> {
+        self.moved_to.clone().map(|cwd| Fact::ShellMoved { cwd })
+    }
+}
+
+impl ShellError {
+    pub fn fact(&self) -> Option<Fact> {
+        match self {
+            Self::DirectoryGone { new, .. } => Some(Fact::ShellMoved { cwd: new.clone() }),
+            Self::Nul | Self::Io(_) => None,
+        }
+    }
+}
+
+impl<'a> Shell<'a> {
+    pub(crate) fn new(workspace: &'a Workspace, dir: &'a Mutex<PathBuf>, processes: &'a Processes) -> Self {
+        Self { workspace, dir, processes }
+    }
+
+    /// Where the next command starts.
+    pub fn dir(&self) -> PathBuf {
+        lock(self.dir).clone()
+    }
+
+    /// Starts a command and leaves the waiting to the caller.
+    pub fn spawn(&self, command: &str, dir: &Path, streams: Streams) -> Result<Process, ShellError> {
+        if command.contains('\0') {
+            return Err(ShellError::Nul);
+        }
+        if !dir.is_dir() {
+            let root = self.workspace.root();
+            let new = root.ancestors().find(|folder| folder.is_dir()).unwrap_or(root).to_owned();
+            lock(self.dir).clone_from(&new);
+            return Err(ShellError::DirectoryGone { old: dir.to_owned(), new });
+        }
+        Ok(self.processes.spawn(command, dir, streams)?)
+    }
+
+    /// Runs a command until its shell exits. Children that it leaves running live on until the workspace
+    /// shuts down; a timeout or cancellation ends them too.
+    pub async fn run(
+        &self,
+        command: Command<'_>,
+        cancel: &CancellationToken,
+        mut sink: impl FnMut(Stream, &[u8]),
+    ) -> Result<Finished, ShellError> {
+        if cancel.is_cancelled() {
+            return Ok(Finished { ending: Ending::Interrupted, moved_to: None });
+        }
+        let mut process = self.spawn(command.text, command.dir, command.streams)?;
+        let exit = tokio::select! {
+            biased;
+            () = cancel.cancelled() => Err(Ending::Interrupted),
+            () = tokio::time::sleep(command.timeout) => Err(Ending::TimedOut),
+            exit = process.wait(&mut sink) => Ok(exit?),
+        };
+        match exit {
+            Ok(exit) => {
+                process.release();
+                let moved_to = exit
+                    .dir
+                    .filter(|dir| command.moves_shell && dir != command.dir)
+                    .map(|dir| self.workspace.resolve(dir))
+                    .filter(|dir| dir != command.dir);
+                if let Some(dir) = &moved_to {
+                    lock(self.dir).clone_from(dir);
+                }
+                Ok(Finished { ending: Ending::Exited(exit.code), moved_to })
+            }
+            Err(ending) => {
+                process.stop(&mut sink).await;
+                Ok(Finished { ending, moved_to: None })
+            }
+        }
+    }
+}

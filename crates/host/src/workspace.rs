@@ -1,0 +1,106 @@
+//! One session's view of the machine: its folders, what it has seen, and its processes.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use drover_protocol::Fact;
+
+use crate::ledger::Ledger;
+use crate::process::{Processes, Shell};
+use crate::{Spill, git, paths};
+
+/// A session's folders, files and processes. Clones share them.
+#[derive(Debug, Clone)]
+pub struct Workspace(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    dir: PathBuf,
+    root: OnceLock<PathBuf>,
+    spill: Spill,
+    ledger: Mutex<Ledger>,
+    shell_dir: Mutex<PathBuf>,
+    processes: Processes,
+}
+
+impl Workspace {
+    /// `dir` is the canonical working directory. Nothing is read or started yet.
+    pub fn new(dir: PathBuf, spill: Spill) -> Self {
+        Self::supervised_by(None, dir, spill)
+    }
+
+    /// As [`new`](Self::new), for a program that cannot call [`supervise_if_asked`](crate::supervise_if_asked)
+    /// itself, such as a test binary. `supervisor` is an executable that does.
+    pub fn supervised_by(supervisor: Option<PathBuf>, dir: PathBuf, spill: Spill) -> Self {
+        Self(Arc::new(Shared {
+            shell_dir: Mutex::new(dir.clone()),
+            dir,
+            root: OnceLock::new(),
+            spill,
+            ledger: Mutex::default(),
+            processes: Processes::new(supervisor),
+        }))
+    }
+
+    /// Where relative paths in file tools start, wherever the shell has moved.
+    pub fn dir(&self) -> &Path {
+        &self.0.dir
+    }
+
+    /// The repository's root, or [`dir`](Self::dir) when there is none or it spans the home folder.
+    pub fn root(&self) -> &Path {
+        self.0.root.get_or_init(|| git::project_root(self.dir()).unwrap_or_else(|| self.dir().to_owned()))
+    }
+
+    pub fn spill(&self) -> &Spill {
+        &self.0.spill
+    }
+
+    pub fn shell(&self) -> Shell<'_> {
+        Shell::new(self, &self.0.shell_dir, &self.0.processes)
+    }
+
+    /// Takes back what an earlier run of the session established.
+    pub fn restore(&self, fact: &Fact) {
+        match fact {
+            Fact::Seen { path, digest } => self.ledger().restore(path, digest),
+            Fact::ShellMoved { cwd } => lock(&self.0.shell_dir).clone_from(cwd),
+            Fact::Wrote { .. } | Fact::Todos { .. } => {}
+        }
+    }
+
+    /// Ends every process that is still alive. Commands can be run again afterwards.
+    pub async fn shutdown(&self) {
+        self.0.processes.end_all().await;
+    }
+
+    /// The absolute path, with symlinks resolved, that a write to `path` would reach. It need not exist.
+    pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
+        paths::resolve(self.dir(), path.as_ref())
+    }
+
+    /// The real name of a path that does not exist as typed, when exactly one name looks the same.
+    pub fn look_alike(&self, path: &Path) -> Option<PathBuf> {
+        paths::look_alike(path).map(|real| self.resolve(real))
+    }
+
+    /// A path as the model should read it: relative when it lies under [`dir`](Self::dir).
+    pub fn show(&self, path: &Path) -> String {
+        match path.strip_prefix(self.dir()) {
+            Ok(rest) if rest.as_os_str().is_empty() => ".".to_owned(),
+            // A leading tilde would be read back as the home folder.
+            Ok(rest) if rest.starts_with("~") => format!("./{}", rest.display()),
+            Ok(rest) => rest.display().to_string(),
+            Err(_) => path.display().to_string(),
+        }
+    }
+
+    pub(crate) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        lock(&self.0.ledger)
+    }
+}
+
+/// The guarded values are valid between any two statements, so a panic elsewhere does not spoil them.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

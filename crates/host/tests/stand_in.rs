@@ -1,0 +1,24 @@
+//! Stands in for drover in this crate's tests: as a supervisor, and as a process to kill mid-command.
+
+use std::io::Write;
+use std::time::Duration;
+
+use drover_host::process::{Command, Ending, Streams};
+use drover_host::{Spill, Workspace};
+use tokio_util::sync::CancellationToken;
+
+/// Runs its argument as a command in the current directory, and copies the output.
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    drover_host::supervise_if_asked();
+    let text = std::env::args().nth(1).ok_or("give a command to run")?;
+    let dir = std::env::current_dir()?;
+    let workspace = Workspace::new(dir.clone(), Spill::new(dir.join("spill")));
+    let timeout = Duration::from_secs(60);
+    let command = Command { text: &text, dir: &dir, timeout, streams: Streams::Merged, moves_shell: false };
+    let copy = |_, bytes: &[u8]| drop(std::io::stdout().write_all(bytes));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    match runtime.block_on(workspace.shell().run(command, &CancellationToken::new(), copy))?.ending {
+        Ending::Exited(0) => Ok(()),
+        other => Err(format!("{other:?}").into()),
+    }
+}
