@@ -1,0 +1,127 @@
+//! Grades the builtins that change the shell itself, or that evaluate their arguments.
+
+use drover_protocol::Autonomy::{High, Medium};
+
+use super::syntax::is_name;
+use super::{Scope, Shell};
+use crate::argument::{Arg, Shape};
+use crate::grader::{Grader, quote};
+use crate::places::Dirs;
+
+const COMPARISONS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
+/// Options of `set -o` and `bash -o` that leave the meaning of later commands alone.
+const PLAIN_OPTIONS: [&str; 5] = ["pipefail", "errexit", "nounset", "xtrace", "verbose"];
+
+impl Grader<'_> {
+    /// Returns false for any other command.
+    pub(super) fn builtin(&mut self, args: &[Arg], shell: &mut Shell) -> bool {
+        let Some((name, args)) = args.split_first() else { return true };
+        match name.exact().unwrap_or_default() {
+            "cd" | "pushd" => shell.now.dirs = self.destination(name, args, &shell.now.dirs),
+            "popd" => shell.now.dirs = Dirs::UNKNOWN,
+            "export" => {
+                for variable in args {
+                    let value = shell.now.variables.get(&variable.text).cloned().unwrap_or_else(Arg::unknown);
+                    self.name_variable(variable, value, Scope::Environment, shell);
+                }
+            }
+            "unset" => args
+                .iter()
+                .for_each(|variable| self.name_variable(variable, Arg::unknown(), Scope::Shell, shell)),
+            "read" => self.read(args, shell),
+            "set" => self.shell_options(args),
+            "source" | "." => {
+                self.script("`source`", args.first().unwrap_or(&Arg::unknown()), &shell.now.dirs);
+                shell.now.variables.clear();
+            }
+            "kill"
+                if args.last().is_some_and(is_own_job) && args.iter().rev().skip(1).all(is_signal_or_job) =>
+            {
+                self.raise(Medium, "`kill` ends a job that the command started");
+            }
+            "test" | "[" => self.test(args),
+            "[[" => self.conditional(args),
+            _ => return false,
+        }
+        true
+    }
+
+    fn destination(&self, name: &Arg, args: &[Arg], dirs: &Dirs) -> Dirs {
+        let args = if args.first().is_some_and(|first| first.is("--")) { &args[1..] } else { args };
+        match args {
+            [] if name.is("cd") => self.policy.home.as_deref().map_or(Dirs::UNKNOWN, Dirs::at),
+            [path] if !path.text.starts_with(['-', '+']) => dirs.resolve(path),
+            _ => Dirs::UNKNOWN,
+        }
+    }
+
+    /// Sets a variable that an argument names. A subscript in such a name would be evaluated.
+    fn name_variable(&mut self, variable: &Arg, value: Arg, scope: Scope, shell: &mut Shell) {
+        match variable.exact().filter(|name| is_name(name)) {
+            Some(name) => self.set(name, value, scope, shell),
+            None => self.raise(High, format!("{} is not a plain variable name", variable.shown())),
+        }
+    }
+
+    fn read(&mut self, args: &[Arg], shell: &mut Shell) {
+        shell.now.variables.remove("REPLY");
+        let mut args = args.iter();
+        while let Some(arg) = args.next() {
+            match arg.exact() {
+                Some("-r" | "-s" | "-a" | "-ra") => {}
+                Some("-d" | "-rd" | "-n" | "-t" | "-u")
+                    if args.next().is_some_and(|value| !value.is_many()) => {}
+                _ => self.name_variable(arg, Arg::unknown(), Scope::Shell, shell),
+            }
+        }
+    }
+
+    pub(crate) fn shell_options(&mut self, args: &[Arg]) {
+        for arg in args {
+            let text = arg.exact().unwrap_or_default();
+            let letters =
+                text.strip_prefix(['-', '+']).is_some_and(|rest| rest.chars().all(|c| "euxvo".contains(c)));
+            if !letters && !PLAIN_OPTIONS.contains(&text) {
+                self.raise(High, format!("the shell option {} changes how commands are read", arg.shown()));
+            }
+        }
+    }
+
+    /// `-v 'a[$(…)]'` runs a command, so no argument may turn out to be `-v` with a name after it.
+    fn test(&mut self, args: &[Arg]) {
+        self.variable_tests(args);
+        let hidden = |pair: &[Arg]| {
+            pair[0].may_hide_flag() && (pair[1].shape > Shape::Counted || pair[1].text.len() > 3)
+        };
+        if args.iter().any(|arg| arg.shape == Shape::Split) || args.windows(2).any(hidden) {
+            self.raise(Medium, "an unquoted value in a test can make it run a command");
+        }
+    }
+
+    fn conditional(&mut self, args: &[Arg]) {
+        self.variable_tests(args);
+        for triple in
+            args.windows(3).filter(|triple| COMPARISONS.iter().any(|operator| triple[1].is(operator)))
+        {
+            self.operand_of_arithmetic(&triple[0]);
+            self.operand_of_arithmetic(&triple[2]);
+        }
+    }
+
+    fn variable_tests(&mut self, args: &[Arg]) {
+        for pair in args.windows(2).filter(|pair| pair[0].is("-v") || pair[0].is("-R")) {
+            if !pair[1].exact().is_some_and(is_name) {
+                self.raise(High, format!("the test {} evaluates {}", quote(&pair[0].text), pair[1].shown()));
+            }
+        }
+    }
+}
+
+/// `%1`, or a number such as `$!` that the command line itself came by.
+fn is_own_job(arg: &Arg) -> bool {
+    *arg == Arg::number() || arg.exact().is_some_and(|text| text.starts_with('%'))
+}
+
+fn is_signal_or_job(arg: &Arg) -> bool {
+    is_own_job(arg) || ["-0", "-2", "-9", "-15", "-INT", "-TERM", "-KILL"].iter().any(|signal| arg.is(signal))
+}
