@@ -4,15 +4,22 @@
 //! an async runtime hand them to a blocking thread. Its process methods are async.
 
 mod capture;
+pub mod edit;
+mod excerpt;
+pub mod files;
 pub mod git;
 pub mod image;
+mod interruptible;
 mod ledger;
+pub mod patch;
 mod paths;
 pub mod process;
+pub mod search;
 mod spill;
 mod workspace;
 
 pub use capture::Capture;
+pub use excerpt::clip;
 pub use process::supervisor::supervise_if_asked;
 pub use spill::Spill;
 pub use workspace::Workspace;

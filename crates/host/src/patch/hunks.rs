@@ -1,0 +1,85 @@
+//! Applies a file's hunks to its bytes.
+
+use bstr::ByteSlice;
+
+use super::{Hunk, HunkError};
+use crate::edit::{Found, Rewrite, ending_at, find_lines, fold, nearest, split_bom};
+
+/// The new content, and whether any hunk matched only loosely.
+pub(crate) fn apply(content: &[u8], hunks: &[Hunk]) -> Result<(Vec<u8>, bool), HunkError> {
+    let (bom, text) = split_bom(content);
+    let mut text = text.to_vec();
+    // Hunks deal in whole lines, so a last line with no ending borrows one for the duration.
+    let unended = text.last().is_some_and(|last| *last != b'\n');
+    if unended {
+        text.extend_from_slice(ending_at(&text, text.len()));
+    }
+
+    let (mut cursor, mut loose) = (0, false);
+    for (index, hunk) in hunks.iter().enumerate() {
+        let fail = |problem| HunkError { number: index + 1, problem };
+        let found = locate(&text, cursor, hunk).map_err(fail)?;
+        loose |= found.reindent.is_some();
+        let after = text.len() - found.range.end;
+        text = Rewrite::new(&hunk.old, &hunk.new)
+            .apply(&text, &[found])
+            .map_err(|error| fail(format!("cannot be applied: {error}")))?;
+        cursor = text.len() - after;
+    }
+
+    let ending = if unended && !text.is_empty() { ending_at(&text, text.len()).len() } else { 0 };
+    Ok(([bom, &text[..text.len() - ending]].concat(), loose))
+}
+
+/// The first match after the previous hunk and after this one's anchors. Failing that, a hunk with no anchor
+/// may be out of order, if there is only one place where it fits.
+fn locate(text: &[u8], cursor: usize, hunk: &Hunk) -> Result<Found, String> {
+    let (mut from, mut below) = (cursor, cursor);
+    for (depth, anchor) in hunk.anchors.iter().enumerate() {
+        // Several hunks in one function each repeat its name, which by then lies behind the cursor.
+        let line = seek(text, below, anchor).or_else(|| seek(text, 0, anchor).filter(|_| depth == 0));
+        (from, below) = line
+            .ok_or_else(|| format!("seeks `@@ {anchor}`, which is not there. {}", nearest(text, anchor)))?;
+    }
+    if hunk.old.is_empty() {
+        let at = if hunk.anchors.is_empty() || hunk.at_end { text.len() } else { below };
+        return Ok(Found { range: at..at, reindent: None });
+    }
+
+    let mut earlier = Vec::new();
+    for loosely in [false, true] {
+        let (mut later, before): (Vec<_>, Vec<_>) =
+            find_lines(text, &hunk.old, loosely).into_iter().partition(|found| found.range.start >= from);
+        if hunk.at_end {
+            later.reverse();
+        } else if let Some(ahead) = later.iter().position(|found| found.range.start >= cursor) {
+            later.drain(..ahead);
+        }
+        if let Some(found) = later.into_iter().next() {
+            return Ok(found);
+        }
+        if earlier.is_empty() {
+            earlier = before;
+        }
+    }
+    match earlier.pop() {
+        Some(only) if earlier.is_empty() && hunk.anchors.is_empty() => Ok(only),
+        Some(_) => {
+            Err("matches only above its `@@` line or the hunk before it. Put hunks in file order.".to_owned())
+        }
+        None => Err(format!("does not match. {}", nearest(text, &hunk.old))),
+    }
+}
+
+/// The start and end of the first line from `from` on that is the anchor, or else that holds it.
+fn seek(text: &[u8], from: usize, anchor: &str) -> Option<(usize, usize)> {
+    let anchor = fold(anchor.as_bytes());
+    let first = |fits: &dyn Fn(&str) -> bool| {
+        let mut end = from;
+        text[from..].lines_with_terminator().find_map(|line| {
+            end += line.len();
+            fits(&fold(line)).then_some((end - line.len(), end))
+        })
+    };
+    first(&|line| line == anchor).or_else(|| first(&|line| line.contains(&anchor)))
+}
