@@ -1,0 +1,241 @@
+//! The bytes of a request, and the fingerprints that show whether it extends the one before.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use drover_protocol::{Image, PrefixPart, Request, ToolInput, ToolSpec};
+use serde::Serialize;
+
+use crate::history::{self, History, Turn};
+use crate::model::Model;
+use crate::profile::Profile;
+use crate::wire::Plan;
+
+const CACHE_MARK: &[u8] = br#","cache_control":{"type":"ephemeral"}"#;
+const BYTES_PER_TOKEN: u64 = 4;
+
+/// A request, ready to send.
+#[derive(Debug, Clone)]
+pub struct Body {
+    bytes: Bytes,
+    layout: Layout,
+    estimated_tokens: u64,
+    pub(crate) cache_key: String,
+    pub(crate) profile: &'static Profile,
+    pub(crate) tools: Vec<Declared>,
+    pub(crate) has_images: bool,
+    pub(crate) has_native: bool,
+}
+
+/// What reading a reply needs to know of a declared tool.
+#[derive(Debug, Clone)]
+pub(crate) struct Declared {
+    pub(crate) name: String,
+    pub(crate) takes_text: bool,
+}
+
+/// A part of the body that a provider's cache depends on, in the order in which it does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Section {
+    Model,
+    Tools,
+    System,
+    Options,
+    Messages,
+}
+
+const SECTIONS: [(Section, &str); 5] = [
+    (Section::Model, "model"),
+    (Section::Tools, "tools"),
+    (Section::System, "system"),
+    (Section::Options, "options"),
+    (Section::Messages, "messages"),
+];
+
+#[derive(Debug, Clone, Default)]
+struct Layout {
+    spans: [Span; 5],
+    /// Where each cache mark starts, in rising order.
+    marks: Vec<usize>,
+}
+
+/// Where a section starts, and where each of its items ends. The items are adjacent.
+#[derive(Debug, Clone, Default)]
+struct Span {
+    start: usize,
+    ends: Vec<usize>,
+}
+
+/// Builds the body for `model`. Equal arguments give equal bytes.
+///
+/// `images` gives an image's base64. Where it gives none, the model reads a short note.
+pub fn encode(model: &Model, request: Request<'_>, images: &dyn Fn(&Image) -> Option<Arc<str>>) -> Body {
+    let setup = request.setup;
+    let profile = Profile::named(&setup.profile).unwrap_or_else(|| model.profile());
+    let history = History::new(model, request.messages, images);
+    let text_bytes =
+        setup.system.len() + setup.tools.iter().map(tool_bytes).sum::<usize>() + history.text_bytes;
+    let estimated_tokens = text_bytes as u64 / BYTES_PER_TOKEN;
+
+    let mut writer =
+        Writer { bytes: Vec::with_capacity(text_bytes * 5 / 4 + 1024), layout: Layout::default() };
+    writer.bytes.push(b'{');
+    writer.field(Section::Model, "model", model.id());
+    writer.loose_field("stream", true);
+    let output_cap = model.output_cap(profile, estimated_tokens);
+    let plan = Plan { model, setup, history: &history, cache_key: request.cache_key, output_cap };
+    model.wire().write(&plan, &mut writer);
+    writer.bytes.push(b'}');
+
+    let declare = |tool: &ToolSpec| Declared {
+        name: tool.name.clone(),
+        takes_text: matches!(tool.input, ToolInput::Text { .. }),
+    };
+    Body {
+        bytes: writer.bytes.into(),
+        layout: writer.layout,
+        estimated_tokens,
+        cache_key: request.cache_key.to_owned(),
+        profile,
+        tools: setup.tools.iter().map(declare).collect(),
+        has_images: history.has_images,
+        has_native: history.turns.iter().any(|turn| matches!(turn, Turn::Native(_))),
+    }
+}
+
+fn tool_bytes(tool: &ToolSpec) -> usize {
+    let schema = if let ToolInput::Json { schema } = &tool.input { history::text_bytes(schema) } else { 0 };
+    tool.name.len() + tool.description.len() + schema
+}
+
+impl Body {
+    /// The JSON that is sent.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// A rough count of the prompt's text. Reasoning and images are left out.
+    pub fn estimated_tokens(&self) -> u64 {
+        self.estimated_tokens
+    }
+
+    /// What [`Body::first_change`] needs to know of this body later.
+    pub fn fingerprint(&self) -> Vec<PrefixPart> {
+        let part = |(section, name): (Section, &str)| {
+            let items = self.layout.spans[section as usize].ends.len();
+            PrefixPart { name: name.to_owned(), items, digest: self.digest(section, items) }
+        };
+        SECTIONS.map(part).into()
+    }
+
+    /// The name of the first part that differs from the fingerprinted body. None when this body only adds
+    /// messages to it, cache marks aside.
+    pub fn first_change(&self, previous: &[PrefixPart]) -> Option<String> {
+        SECTIONS.into_iter().find_map(|(section, name)| {
+            let before = previous.iter().find(|part| part.name == name)?;
+            let items = self.layout.spans[section as usize].ends.len();
+            let counts = items == before.items || (section == Section::Messages && items > before.items);
+            (!counts || self.digest(section, before.items) != before.digest).then(|| name.to_owned())
+        })
+    }
+
+    pub(crate) fn shared_bytes(&self) -> Bytes {
+        self.bytes.clone()
+    }
+
+    fn digest(&self, section: Section, items: usize) -> String {
+        let span = &self.layout.spans[section as usize];
+        let end = span.ends[..items].last().copied().unwrap_or(span.start);
+        let mut hasher = blake3::Hasher::new();
+        let mut from = span.start;
+        for &mark in self.layout.marks.iter().filter(|&&mark| (span.start..end).contains(&mark)) {
+            hasher.update(&self.bytes[from..mark]);
+            from = mark + CACHE_MARK.len();
+        }
+        // Every reply logs five of these, and they only have to tell accidents apart.
+        hasher.update(&self.bytes[from..end]).finalize().to_hex()[..16].to_owned()
+    }
+}
+
+/// Writes a JSON object field by field, and notes where the sections fall.
+pub(crate) struct Writer {
+    bytes: Vec<u8>,
+    layout: Layout,
+}
+
+impl Writer {
+    /// A field that belongs to `section`.
+    pub(crate) fn field(&mut self, section: Section, key: &str, value: impl Serialize) {
+        self.separate();
+        let start = self.bytes.len();
+        self.loose_field(key, value);
+        self.note(section, start);
+    }
+
+    /// A field that no cache depends on. It must not come between the fields of a section.
+    pub(crate) fn loose_field(&mut self, key: &str, value: impl Serialize) {
+        self.key(key);
+        self.value(value);
+    }
+
+    /// A field whose value is the list of what `items` writes with [`Writer::item`].
+    pub(crate) fn list(&mut self, key: &str, items: impl FnOnce(&mut Self)) {
+        self.key(key);
+        self.bytes.push(b'[');
+        items(self);
+        self.bytes.push(b']');
+    }
+
+    pub(crate) fn item(&mut self, section: Section, value: impl Serialize) {
+        self.separate();
+        let start = self.bytes.len();
+        self.value(value);
+        self.note(section, start);
+    }
+
+    /// The `tools` field, which some servers refuse when it is empty.
+    pub(crate) fn tools<'a, T: Serialize>(
+        &mut self,
+        tools: &'a [ToolSpec],
+        declare: impl Fn(&'a ToolSpec) -> T,
+    ) {
+        if !tools.is_empty() {
+            self.list("tools", |out| tools.iter().for_each(|tool| out.item(Section::Tools, declare(tool))));
+        }
+    }
+
+    /// Puts a cache mark on the last block of what was just written to `section`, which must end with its
+    /// list of blocks.
+    pub(crate) fn mark(&mut self, section: Section) {
+        let Some(at) = self.bytes.windows(2).rposition(|pair| pair == b"}]") else { return };
+        self.bytes.splice(at..at, CACHE_MARK.iter().copied());
+        self.layout.marks.push(at);
+        if let Some(end) = self.layout.spans[section as usize].ends.last_mut() {
+            *end = self.bytes.len();
+        }
+    }
+
+    fn key(&mut self, key: &str) {
+        self.separate();
+        self.value(key);
+        self.bytes.push(b':');
+    }
+
+    fn value(&mut self, value: impl Serialize) {
+        serde_json::to_writer(&mut self.bytes, &value).expect("a body has only string keys");
+    }
+
+    fn separate(&mut self) {
+        if !matches!(self.bytes.last(), Some(b'{' | b'[' | b',')) {
+            self.bytes.push(b',');
+        }
+    }
+
+    fn note(&mut self, section: Section, start: usize) {
+        let span = &mut self.layout.spans[section as usize];
+        if span.ends.is_empty() {
+            span.start = start;
+        }
+        span.ends.push(self.bytes.len());
+    }
+}

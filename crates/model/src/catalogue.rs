@@ -1,0 +1,177 @@
+//! The limits, prices and abilities of known models.
+
+use drover_protocol::Effort::{self, High, Low, Max, Medium, Minimal, Off, Xhigh};
+use drover_protocol::Usage;
+
+/// What is known of a model, or of a family of models.
+#[derive(Debug)]
+pub(crate) struct Facts {
+    /// A row with a price is one model and its dated snapshots. Any other row is a prefix.
+    ids: &'static [&'static str],
+    pub(crate) provider: &'static str,
+    /// The most input that it takes.
+    pub(crate) window: u64,
+    pub(crate) max_output: u64,
+    pub(crate) price: Option<Price>,
+    pub(crate) reasoning: Reasoning,
+    pub(crate) images: bool,
+    pub(crate) freeform_tools: bool,
+    pub(crate) profile: &'static str,
+}
+
+/// How a model is told to reason.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reasoning {
+    Unable,
+    /// By a number of tokens.
+    Budget,
+    /// By one of these levels.
+    Levels(&'static [Effort]),
+}
+
+/// US dollars per million tokens.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Price {
+    input: f64,
+    output: f64,
+    cache_read: f64,
+    cache_write: f64,
+    long_prompt: Option<Surcharge>,
+}
+
+/// Factors on the whole request once its prompt is over a size.
+#[derive(Debug, Clone, Copy)]
+struct Surcharge {
+    above: u64,
+    input: f64,
+    output: f64,
+}
+
+impl Price {
+    pub(crate) const FREE: Self = Self::plain(0.0, 0.0, 0.0);
+
+    const fn plain(input: f64, output: f64, cache_read: f64) -> Self {
+        Self { input, output, cache_read, cache_write: input, long_prompt: None }
+    }
+
+    const fn claude(input: f64, output: f64, cache_read: f64) -> Self {
+        Self { cache_write: input * 1.25, ..Self::plain(input, output, cache_read) }
+    }
+
+    const fn gpt(input: f64, output: f64, cache_read: f64) -> Self {
+        Self::claude(input, output, cache_read).above(272_000, 2.0, 1.5)
+    }
+
+    const fn above(self, above: u64, input: f64, output: f64) -> Self {
+        Self { long_prompt: Some(Surcharge { above, input, output }), ..self }
+    }
+
+    pub(crate) fn of(&self, usage: &Usage) -> f64 {
+        let surcharge = self.long_prompt.filter(|surcharge| usage.prompt_tokens() > surcharge.above);
+        let (on_input, on_output) = surcharge.map_or((1.0, 1.0), |factors| (factors.input, factors.output));
+        let input = usage.input_tokens as f64 * self.input
+            + usage.cache_read_input_tokens as f64 * self.cache_read
+            + usage.cache_creation_input_tokens as f64 * self.cache_write;
+        (input * on_input + usage.output_tokens as f64 * self.output * on_output) / 1e6
+    }
+}
+
+const CLAUDE: Facts = Facts {
+    ids: &["claude-"],
+    provider: "anthropic",
+    window: 200_000,
+    max_output: 64_000,
+    price: None,
+    reasoning: Reasoning::Levels(&[Low, Medium, High, Xhigh, Max]),
+    images: true,
+    freeform_tools: false,
+    profile: "default",
+};
+
+const GPT: Facts = Facts {
+    ids: &["gpt-6"],
+    provider: "openai",
+    window: 272_000,
+    max_output: 128_000,
+    freeform_tools: true,
+    profile: "patch",
+    ..CLAUDE
+};
+
+const GPT_4: Facts = Facts { reasoning: Reasoning::Unable, freeform_tools: false, ..GPT };
+
+const fn claude(ids: &'static [&'static str], price: Price) -> Facts {
+    Facts { ids, window: 1_000_000, max_output: 128_000, price: Some(price), ..CLAUDE }
+}
+
+const fn gpt(ids: &'static [&'static str], price: Price) -> Facts {
+    Facts { ids, window: 922_000, price: Some(price), ..GPT }
+}
+
+const fn levels(ids: &'static [&'static str], levels: &'static [Effort], family: Facts) -> Facts {
+    Facts { ids, reasoning: Reasoning::Levels(levels), ..family }
+}
+
+const fn open_weights(ids: &'static [&'static str], provider: &'static str, price: Price) -> Facts {
+    let row = Facts { provider, window: 1_000_000, max_output: 131_072, price: Some(price), ..CLAUDE };
+    levels(ids, &[Low, High, Max], Facts { images: false, ..row })
+}
+
+const WITH_OFF: &[Effort] = &[Off, Low, Medium, High, Xhigh, Max];
+
+/// The first row that matches counts. Prices are those of December 2026.
+static MODELS: &[Facts] = &[
+    claude(&["claude-fable-5-2"], Price::claude(8.0, 40.0, 0.20)),
+    claude(&["claude-opus-5-6", "claude-opus-5-5"], Price::claude(4.0, 20.0, 0.20)),
+    claude(&["claude-sonnet-5-6", "claude-sonnet-5-5"], Price::claude(2.0, 10.0, 0.10)),
+    claude(&["claude-haiku-5-5"], Price::claude(0.10, 0.50, 0.01).above(100_000, 5.0, 5.0)),
+    levels(&["claude-opus-4-8", "claude-opus-4-7"], WITH_OFF, CLAUDE),
+    levels(&["claude-opus-4-6", "claude-sonnet-4-6"], &[Off, Low, Medium, High, Max], CLAUDE),
+    Facts {
+        ids: &["claude-opus-4", "claude-sonnet-4", "claude-haiku-4", "claude-3-7"],
+        max_output: 32_000,
+        reasoning: Reasoning::Budget,
+        ..CLAUDE
+    },
+    Facts { ids: &["claude-3"], max_output: 4_096, reasoning: Reasoning::Unable, ..CLAUDE },
+    CLAUDE,
+    gpt(&["gpt-6.3-astra"], Price::gpt(8.0, 40.0, 0.40)),
+    gpt(&["gpt-6.2-sol"], Price::gpt(2.0, 10.0, 0.10)),
+    levels(&["gpt-6.1-terra"], WITH_OFF, gpt(&[], Price::gpt(1.0, 5.0, 0.05))),
+    levels(&["gpt-6-luna"], WITH_OFF, gpt(&[], Price::gpt(0.10, 0.50, 0.01))),
+    GPT,
+    levels(&["gpt-5.6"], WITH_OFF, GPT),
+    levels(&["gpt-5.1"], &[Off, Low, Medium, High], GPT),
+    levels(&["gpt-5."], &[Off, Low, Medium, High, Xhigh], GPT),
+    levels(&["gpt-5"], &[Minimal, Low, Medium, High], GPT),
+    Facts { ids: &["gpt-4.1"], window: 1_000_000, max_output: 32_768, ..GPT_4 },
+    Facts { ids: &["gpt-4o"], window: 128_000, max_output: 16_384, profile: "direct", ..GPT_4 },
+    open_weights(&["deepseek-flash"], "deepseek", Price::plain(0.30, 1.20, 0.006)),
+    Facts { images: true, ..open_weights(&["kimi-k3.1-pro"], "kimi", Price::plain(2.0, 10.0, 0.20)) },
+    open_weights(&["glm-5.4"], "glm", Price::plain(1.40, 4.40, 0.26)),
+];
+
+/// Looks an id up, also as gateways spell it: `anthropic/claude-sonnet-5.5`.
+pub(crate) fn find(id: &str) -> Option<&'static Facts> {
+    let id = id.rsplit('/').next().unwrap_or(id);
+    let id = if id.starts_with("claude-") { id.replace('.', "-") } else { id.to_owned() };
+    MODELS.iter().find(|facts| {
+        let same_model = |rest: &str| rest.is_empty() || rest == "-latest" || rest.starts_with("-20");
+        let mut rests = facts.ids.iter().filter_map(|known| id.strip_prefix(known));
+        rests.any(|rest| facts.price.is_none() || same_model(rest))
+    })
+}
+
+/// The accepted level that is closest to `wanted`, spelled as providers do. A tie goes to the higher.
+pub(crate) fn nearest_level(accepted: &[Effort], wanted: Effort) -> Option<&'static str> {
+    let level = accepted.iter().rev().min_by_key(|&&level| (level as u8).abs_diff(wanted as u8))?;
+    Some(match level {
+        Off => "none",
+        Minimal => "minimal",
+        Low => "low",
+        Medium => "medium",
+        High => "high",
+        Xhigh => "xhigh",
+        Max => "max",
+    })
+}

@@ -1,0 +1,174 @@
+//! A model's name resolved to an address, a key and what is known of it.
+
+use std::fmt;
+
+use drover_protocol::Usage;
+use url::Url;
+
+use crate::catalogue::{self, Facts, Price, Reasoning};
+use crate::dialect::Dialect;
+use crate::profile::Profile;
+use crate::provider::{Hosting, PROVIDERS, Provider};
+use crate::transport::Endpoint;
+use crate::wire::Wire;
+
+/// Reads an environment variable.
+pub type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// A window under this size gets the `minimal` profile and always a cap on its output.
+const SMALL_WINDOW: u64 = 32_000;
+/// More would seldom be used, and some providers count the cap against the rate limit.
+const LARGEST_CAP: u64 = 64_000;
+
+/// A model that can be asked.
+#[derive(Clone)]
+pub struct Model {
+    name: String,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) dialect: &'static Dialect,
+    facts: Option<&'static Facts>,
+    window: Option<u64>,
+}
+
+/// Why there is no model to ask.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum ResolveError {
+    #[error(
+        "`{spec}` does not name a model. Write it as provider/id, such as anthropic/claude-sonnet-5-5, or as \
+         openai-chat/ID with OPENAI_BASE_URL for any compatible server. The providers are {}.",
+        provider_names()
+    )]
+    Unknown { spec: String },
+    #[error("{provider} needs a key. Set {key_var}, or set {url_var} to a server that needs none.")]
+    MissingKey { provider: &'static str, key_var: &'static str, url_var: &'static str },
+    #[error("{var} holds characters that no key has. Set it again, to the key alone.")]
+    BadKey { var: &'static str },
+    #[error("{var} is not an http or https URL. Set it to one such as {example}, or unset it.")]
+    BadUrl { var: &'static str, example: &'static str },
+    #[error(
+        "No model is set up. Do one of these:\n\
+         - Set a key: {keys}.\n\
+         - Start Ollama, llama.cpp or LM Studio with a model. None offered one at {addresses}.\n\
+         - Set OPENAI_BASE_URL to any compatible server, and pass --model openai-chat/ID."
+    )]
+    NoneFound { keys: String, addresses: String },
+}
+
+fn provider_names() -> String {
+    PROVIDERS.iter().map(|provider| provider.name).collect::<Vec<_>>().join(", ")
+}
+
+impl Model {
+    /// Resolves `provider/id`, or a bare id that the catalogue knows. It contacts nothing.
+    pub fn resolve(spec: &str, env: Env<'_>) -> Result<Self, ResolveError> {
+        let (provider, id) = match spec.split_once('/') {
+            Some((provider, id)) => (Some(provider), id),
+            None => (catalogue::find(spec).map(|facts| facts.provider), spec),
+        };
+        match provider.and_then(Provider::named) {
+            Some(provider) if !id.is_empty() => Ok(Self::at(Endpoint::of(provider, env)?, id)),
+            _ => Err(ResolveError::Unknown { spec: spec.to_owned() }),
+        }
+    }
+
+    pub(crate) fn at(endpoint: Endpoint, id: &str) -> Self {
+        let provider = endpoint.provider;
+        // On the user's own server, a well-known name says nothing of window or price.
+        let facts = catalogue::find(id).filter(|_| provider.hosting == Hosting::Service);
+        Self {
+            name: format!("{}/{id}", provider.name),
+            dialect: provider.dialect(endpoint.base(), id),
+            endpoint,
+            facts,
+            window: facts.map(|facts| facts.window),
+        }
+    }
+
+    /// `provider/id`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The size of the context window in tokens, when it is known.
+    pub fn window(&self) -> Option<u64> {
+        self.window
+    }
+
+    /// Overrides what the catalogue or the server says.
+    pub fn set_window(&mut self, tokens: u64) {
+        self.window = Some(tokens);
+    }
+
+    /// True unless the model is known to be blind: a server that refuses an image says so.
+    pub fn accepts_images(&self) -> bool {
+        self.facts.is_none_or(|facts| facts.images)
+    }
+
+    /// Whether a tool can take raw text in place of JSON.
+    pub fn has_freeform_tools(&self) -> bool {
+        self.wire() == Wire::Responses && self.facts.is_some_and(|facts| facts.freeform_tools)
+    }
+
+    /// The profile to use when the user names none.
+    pub fn profile(&self) -> &'static Profile {
+        let usual = self.facts.map_or("default", |facts| facts.profile);
+        Profile::named_or_default(if self.small_window().is_some() { "minimal" } else { usual })
+    }
+
+    /// Whether replies come with a cost. The user's own servers cost nothing.
+    pub fn is_priced(&self) -> bool {
+        self.dialect.reports_cost || self.price().is_some()
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        &self.name[self.endpoint.provider.name.len() + 1..]
+    }
+
+    pub(crate) fn wire(&self) -> Wire {
+        self.endpoint.provider.wire
+    }
+
+    pub(crate) fn reasoning(&self) -> Option<Reasoning> {
+        self.facts.map(|facts| facts.reasoning)
+    }
+
+    pub(crate) fn cost(&self, usage: &Usage) -> Option<f64> {
+        self.price().map(|price| price.of(usage))
+    }
+
+    /// The most that one reply may be, or none to leave it to the server.
+    pub(crate) fn output_cap(&self, profile: &Profile, prompt_tokens: u64) -> Option<u64> {
+        let own = self.facts.map(|facts| facts.max_output.min(LARGEST_CAP));
+        let share = self.small_window().map(|window| window / 2);
+        let cap = [profile.max_output_tokens, own, share].into_iter().flatten().min()?;
+        // Some servers refuse a request whose prompt and cap together are over the window. The prompt's size
+        // is a guess, so it gets a margin, and a prompt that seems not to fit is the server's to judge.
+        let room = self.window.map_or(cap, |window| window.saturating_sub(prompt_tokens + prompt_tokens / 3));
+        Some(cap.min(room.max(cap / 4)).max(16))
+    }
+
+    pub(crate) fn url(&self) -> Url {
+        self.endpoint.api(self.wire().path())
+    }
+
+    fn small_window(&self) -> Option<u64> {
+        self.window.filter(|&window| window < SMALL_WINDOW)
+    }
+
+    fn price(&self) -> Option<Price> {
+        match self.endpoint.provider.hosting {
+            Hosting::Service => self.facts?.price,
+            Hosting::Own | Hosting::Desktop => Some(Price::FREE),
+        }
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model")
+            .field("name", &self.name)
+            .field("server", &self.endpoint.to_string())
+            .field("window", &self.window)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,198 @@
+//! Reaching a server: its address, its key, proxies and certificates.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use reqwest::{Certificate, Method, RequestBuilder, Response, redirect};
+use url::{Host, Url};
+
+use crate::model::{Env, ResolveError};
+use crate::provider::{Auth, Hosting, Provider};
+use crate::wire::Wire;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Shorter keys are placeholders for servers that check none, and masking them would garble messages.
+const SHORTEST_SECRET: usize = 8;
+
+/// A provider's server and the user's key to it. It displays as an address without credentials.
+#[derive(Clone)]
+pub(crate) struct Endpoint {
+    pub(crate) provider: &'static Provider,
+    /// Its path ends with the API's version.
+    base: Url,
+    key: Option<Key>,
+}
+
+#[derive(Clone)]
+struct Key {
+    var: &'static str,
+    auth: Auth,
+    secret: String,
+}
+
+/// The variable's value, unless it is blank.
+pub(crate) fn variable(env: Env<'_>, name: &str) -> Option<String> {
+    env(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+impl Endpoint {
+    pub(crate) fn of(provider: &'static Provider, env: Env<'_>) -> Result<Self, ResolveError> {
+        let url_var = provider.base_url_var;
+        let address = variable(env, url_var);
+        let read = |&(var, auth)| Some(Key { var, auth, secret: variable(env, var)? });
+        let key = provider.keys.iter().find_map(read);
+        match &key {
+            Some(key) if !key.secret.bytes().all(|byte| byte.is_ascii_graphic()) => {
+                return Err(ResolveError::BadKey { var: key.var });
+            }
+            None if address.is_none() && provider.hosting == Hosting::Service => {
+                let key_var = provider.keys[0].0;
+                return Err(ResolveError::MissingKey { provider: provider.name, key_var, url_var });
+            }
+            _ => {}
+        }
+        let base = base_url(provider, address.as_deref().unwrap_or(provider.base_url))
+            .ok_or(ResolveError::BadUrl { var: url_var, example: provider.base_url })?;
+        Ok(Self { provider, base, key })
+    }
+
+    pub(crate) fn base(&self) -> &Url {
+        &self.base
+    }
+
+    /// A path under the API's version.
+    pub(crate) fn api(&self, path: &str) -> Url {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}{path}", self.base.path()));
+        url
+    }
+
+    /// A path beside the API's version, where local servers keep their own endpoints.
+    pub(crate) fn root(&self, path: &str) -> Url {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}{path}", self.base.path().trim_end_matches("/v1")));
+        url
+    }
+
+    /// The variable that holds the key, or that would.
+    pub(crate) fn key_var(&self) -> &'static str {
+        self.key.as_ref().map_or(self.provider.keys[0].0, |key| key.var)
+    }
+
+    /// Whether the server is on this machine or its network, or is the user's own.
+    pub(crate) fn is_local(&self) -> bool {
+        let private = matches!(self.base.host(), Some(Host::Ipv4(address)) if address.is_private());
+        self.provider.hosting != Hosting::Service || private || self.is_loopback()
+    }
+
+    /// Masks the credentials in a server's words, since some servers quote them.
+    pub(crate) fn mask(&self, text: &str) -> String {
+        let secrets = [self.key.as_ref().map(|key| key.secret.as_str()), self.base.password()];
+        let secrets = secrets.into_iter().flatten().filter(|secret| secret.len() >= SHORTEST_SECRET);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[key]"))
+    }
+
+    /// A connection pool for this server. Proxies come from the process's environment.
+    pub(crate) fn connect(&self) -> reqwest::Result<reqwest::Client> {
+        // An error means that one is installed already.
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds far faster than aws-lc")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut builder = reqwest::Client::builder()
+            .user_agent(concat!("drover/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT)
+            // A redirect would carry the key and the conversation to an address that the user never chose.
+            .redirect(redirect::Policy::none());
+        if self.is_loopback() {
+            builder = builder.no_proxy();
+        }
+        if !self.needs_tls() {
+            // Reading the system's certificates would be most of the time to the first request.
+            builder = builder.tls_certs_only([]);
+        } else if cfg!(any(target_vendor = "apple", windows)) {
+            // Elsewhere the verifier reads the variable itself.
+            let bundle = std::env::var_os("SSL_CERT_FILE").and_then(|path| std::fs::read(path).ok());
+            builder = builder.tls_certs_merge(Certificate::from_pem_bundle(&bundle.unwrap_or_default())?);
+        }
+        builder.build()
+    }
+
+    /// A POST of `body` as JSON, or a GET when there is none.
+    pub(crate) fn request(
+        &self,
+        http: &reqwest::Client,
+        url: Url,
+        body: Option<bytes::Bytes>,
+    ) -> RequestBuilder {
+        let mut request = match body {
+            Some(body) => http.request(Method::POST, url).header(CONTENT_TYPE, "application/json").body(body),
+            None => http.request(Method::GET, url),
+        };
+        if self.provider.wire == Wire::Messages {
+            // Anthropic and the servers that imitate it all take this version.
+            request = request.header("anthropic-version", "2023-06-01");
+        }
+        let Some(key) = &self.key else { return request };
+        let (name, value) = match key.auth {
+            Auth::Bearer => (AUTHORIZATION.as_str(), format!("Bearer {}", key.secret)),
+            Auth::Header(name) => (name, key.secret.clone()),
+        };
+        let mut value = HeaderValue::try_from(value).expect("the key was checked to be printable ASCII");
+        value.set_sensitive(true);
+        request.header(name, value)
+    }
+
+    fn is_loopback(&self) -> bool {
+        let this_machine = |address: IpAddr| address.is_loopback() || address.is_unspecified();
+        match self.base.host() {
+            Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+            Some(Host::Ipv4(address)) => this_machine(address.into()),
+            Some(Host::Ipv6(address)) => this_machine(address.to_canonical()),
+            None => false,
+        }
+    }
+
+    fn needs_tls(&self) -> bool {
+        let over_tls = |var| std::env::var(var).is_ok_and(|proxy| proxy.starts_with("https:"));
+        let proxies = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
+        self.base.scheme() == "https" || (!self.is_loopback() && proxies.into_iter().any(over_tls))
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.base.origin().ascii_serialization(), self.base.path())
+    }
+}
+
+/// What arrives of a body before it ends, fails or passes `limit`.
+pub(crate) async fn read_up_to(mut response: Response, limit: usize) -> Vec<u8> {
+    let mut body = Vec::new();
+    while body.len() < limit
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    body
+}
+
+fn base_url(provider: &Provider, address: &str) -> Option<Url> {
+    let mut url = if address.contains("://") || provider.hosting == Hosting::Service {
+        Url::parse(address).ok()?
+    } else {
+        // `OLLAMA_HOST` is by custom a host, a port or both. A scheme without a port of its own keeps `:80`.
+        let host = if address.starts_with(':') { "127.0.0.1" } else { "" };
+        let bare = Url::parse(&format!("tcp://{host}{address}")).ok()?;
+        let port = bare.port().or_else(|| Url::parse(provider.base_url).ok()?.port())?;
+        Url::parse(&format!("http://{}:{port}{}", bare.host_str()?, bare.path())).ok()?
+    };
+    if !matches!(url.scheme(), "http" | "https") {
+        return None;
+    }
+    // Anthropic's base URL has no version by custom, and the others have one that is easily forgotten.
+    let path = url.path().trim_end_matches('/').to_owned();
+    let versioned = if provider.wire == Wire::Messages { path.ends_with("/v1") } else { !path.is_empty() };
+    url.set_path(&if versioned { path } else { format!("{path}/v1") });
+    Some(url)
+}

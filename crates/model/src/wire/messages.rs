@@ -1,0 +1,4 @@
+//! Anthropic Messages.
+
+pub(super) mod request;
+pub(super) mod stream;

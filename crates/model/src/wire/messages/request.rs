@@ -1,0 +1,148 @@
+//! Writes a Messages request.
+
+use drover_protocol::Effort;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::body::{Section, Writer};
+use crate::catalogue::{Reasoning, nearest_level};
+use crate::history::{Answer, Arguments, Piece, Turn};
+use crate::wire::{Plan, schema};
+
+/// The wire requires a cap, also for a model of which nothing is known.
+const FALLBACK_CAP: u64 = 16_384;
+const SMALLEST_BUDGET: u64 = 1_024;
+
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a Value,
+}
+
+#[derive(Serialize)]
+struct Message<T> {
+    role: &'static str,
+    content: T,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block<'a> {
+    Text {
+        text: &'a str,
+    },
+    Image {
+        source: Source<'a>,
+    },
+    ToolUse {
+        id: &'a str,
+        name: &'a str,
+        input: Arguments<'a>,
+    },
+    ToolResult {
+        tool_use_id: &'a str,
+        content: Vec<Block<'a>>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        is_error: bool,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
+struct Source<'a> {
+    media_type: &'a str,
+    data: &'a str,
+}
+
+pub(crate) fn write(plan: &Plan<'_>, out: &mut Writer) {
+    let cap = plan.output_cap.unwrap_or(FALLBACK_CAP);
+    out.loose_field("max_tokens", cap);
+    thinking(plan, cap, out);
+    out.tools(&plan.setup.tools, |tool| Tool {
+        name: &tool.name,
+        description: &tool.description,
+        input_schema: schema(tool),
+    });
+    if let Some(text) = plan.system() {
+        out.field(Section::System, "system", [Block::Text { text }]);
+        out.mark(Section::System);
+    }
+    let cache_points = plan.history.cache_points();
+    out.list("messages", |out| {
+        for (index, turn) in plan.history.turns.iter().enumerate() {
+            message(turn, out);
+            if cache_points.contains(&Some(index)) {
+                out.mark(Section::Messages);
+            }
+        }
+    });
+}
+
+fn thinking(plan: &Plan<'_>, cap: u64, out: &mut Writer) {
+    let mut option = |key, value: Value| out.field(Section::Options, key, value);
+    match (plan.model.reasoning().unwrap_or(Reasoning::Budget), plan.setup.effort) {
+        (Reasoning::Levels(levels), Some(Effort::Off)) if levels.contains(&Effort::Off) => {
+            option("thinking", json!({"type": "disabled"}));
+        }
+        (Reasoning::Levels(levels), effort) => {
+            option("thinking", json!({"type": "adaptive", "display": "summarized"}));
+            let thinking_levels = levels.strip_prefix(&[Effort::Off]).unwrap_or(levels);
+            if let Some(level) = effort.and_then(|effort| nearest_level(thinking_levels, effort)) {
+                option("output_config", json!({"effort": level}));
+            }
+        }
+        (Reasoning::Budget, Some(effort)) => {
+            // A quarter of the cap is kept for the answer.
+            let budget = budget(effort).min(cap * 3 / 4);
+            if budget >= SMALLEST_BUDGET {
+                option("thinking", json!({"type": "enabled", "budget_tokens": budget}));
+            }
+        }
+        (Reasoning::Budget, None) | (Reasoning::Unable, _) => {}
+    }
+}
+
+fn budget(effort: Effort) -> u64 {
+    match effort {
+        Effort::Off => 0,
+        Effort::Minimal => SMALLEST_BUDGET,
+        Effort::Low => 2_048,
+        Effort::Medium => 8_192,
+        Effort::High => 16_384,
+        Effort::Xhigh | Effort::Max => 24_000,
+    }
+}
+
+fn message(turn: &Turn<'_>, out: &mut Writer) {
+    let (role, content): (_, Vec<_>) = match turn {
+        Turn::Native(content) => return out.item(Section::Messages, Message { role: "assistant", content }),
+        Turn::User(pieces) => ("user", pieces.iter().map(block).collect()),
+        Turn::Results(answers) => ("user", answers.iter().map(result).collect()),
+        Turn::Rebuilt { text, calls } => {
+            let text = (!text.is_empty()).then_some(Block::Text { text });
+            let calls =
+                calls.iter().map(|call| Block::ToolUse { id: &call.id, name: &call.name, input: call.input });
+            ("assistant", text.into_iter().chain(calls).collect())
+        }
+    };
+    out.item(Section::Messages, Message { role, content });
+}
+
+fn block<'a>(piece: &'a Piece<'_>) -> Block<'a> {
+    match piece {
+        Piece::Text(text) => Block::Text { text },
+        Piece::Image(image) => {
+            Block::Image { source: Source { media_type: image.media_type, data: &image.base64 } }
+        }
+    }
+}
+
+fn result<'a>(answer: &'a Answer<'_>) -> Block<'a> {
+    Block::ToolResult {
+        tool_use_id: &answer.id,
+        content: answer.pieces.iter().map(block).collect(),
+        // An error may hold only text. Its words say that it failed, so the flag gives way to the image.
+        is_error: answer.is_error && !answer.pieces.iter().any(Piece::is_image),
+    }
+}

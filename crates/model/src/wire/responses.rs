@@ -1,0 +1,4 @@
+//! OpenAI Responses.
+
+pub(super) mod request;
+pub(super) mod stream;
