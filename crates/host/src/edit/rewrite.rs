@@ -106,7 +106,14 @@ impl<'a> Rewrite<'a> {
                     if index == 0 && !reindent.covers_first_line {
                         output.add(indent);
                     } else if indent != new {
-                        output.add(&reindent.apply(indent));
+                        let level = before.filter(|(old, _)| indentation(old) == indent && *old != indent);
+                        let kept = level.filter(|_| *source != Some(0) || reindent.covers_first_line);
+                        output.add(
+                            &kept.map_or_else(
+                                || reindent.apply(indent),
+                                |(_, real)| indentation(real).to_vec(),
+                            ),
+                        );
                     }
                     match before {
                         Some((old, real)) => blend(old, real, new, output),

@@ -4,7 +4,7 @@ mod hunks;
 mod parse;
 
 pub(crate) use hunks::apply;
-pub use parse::{SyntaxError, parse, parse_hunks};
+pub use parse::{SyntaxError, parse, parse_added, parse_hunks};
 
 /// What a patch does to one file. `P` is the path, first as it was written and then resolved.
 #[derive(Debug, Clone, PartialEq, Eq)]

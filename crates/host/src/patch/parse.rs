@@ -53,6 +53,11 @@ pub fn parse(text: &str) -> Result<Vec<Operation<String>>, SyntaxError> {
     if operations.is_empty() { Err(SyntaxError::Empty) } else { Ok(operations) }
 }
 
+/// Reads the lines of one added file, with no headers around them.
+pub fn parse_added(diff: &str) -> Result<String, SyntaxError> {
+    added(&diff.lines().enumerate().collect::<Vec<_>>())
+}
+
 /// Reads the hunks of one file, with no headers around them.
 pub fn parse_hunks(diff: &str) -> Result<Vec<Hunk>, SyntaxError> {
     let lines: Vec<Line> = diff.trim_end_matches(['\r', '\n']).lines().enumerate().collect();

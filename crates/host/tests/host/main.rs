@@ -1,1 +1,12 @@
 //! Tests of the host crate through its public interface.
+
+mod commands;
+mod edits;
+mod images;
+mod output;
+mod patches;
+mod reading;
+mod repositories;
+mod scratch;
+mod searching;
+mod writing;
