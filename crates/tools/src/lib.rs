@@ -1,1 +1,39 @@
 //! The built-in tools.
+//!
+//! Each module declares one tool, reads its arguments and words its result. The work itself is done in `drover-host`.
+
+mod apply_patch;
+mod arguments;
+mod blocking;
+mod declaration;
+mod execute;
+mod grep;
+mod listing;
+mod paths;
+mod read;
+mod script;
+#[cfg(test)]
+mod tests;
+mod todo;
+mod write;
+
+use std::sync::Arc;
+
+use drover_engine::Tool;
+pub use script::ScriptTool;
+
+/// Every built-in tool. A model's profile picks which of them are declared.
+pub fn builtin() -> Vec<Arc<dyn Tool>> {
+    vec![
+        Arc::new(read::Read),
+        Arc::new(write::Create),
+        Arc::new(write::Edit),
+        Arc::new(apply_patch::ApplyPatch),
+        Arc::new(paths::Ls),
+        Arc::new(paths::Glob),
+        Arc::new(grep::Grep),
+        Arc::new(execute::Execute),
+        Arc::new(todo::TodoWrite),
+        Arc::new(ScriptTool::default()),
+    ]
+}
