@@ -1,0 +1,244 @@
+//! Where sessions live: `sessions/<directory key>/<id>/`, each with a `log.jsonl` and its `blobs/`.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::ops::ControlFlow;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use drover_host::Workspace;
+use drover_protocol::{Entry, Event, Fact, Header};
+
+use crate::blobs::Blobs;
+use crate::journal::{Journal, LogError, new_header};
+use crate::log::{self, Writer};
+
+const LOG: &str = "log.jsonl";
+const BLOBS: &str = "blobs";
+
+/// All of a user's sessions.
+#[derive(Debug, Clone)]
+pub struct Store {
+    root: PathBuf,
+}
+
+/// A session on disk.
+#[derive(Debug, Clone)]
+pub struct Stored {
+    pub id: String,
+    pub updated: SystemTime,
+    folder: PathBuf,
+}
+
+/// Whether what happens next is written down.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Saving {
+    On,
+    Off,
+}
+
+/// Why a session cannot be found, opened or removed.
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("no session has the id {0}. `drover session list --all` shows them")]
+    Unknown(String),
+    #[error("several sessions' ids start with {0}. Give more of the id")]
+    Ambiguous(String),
+    #[error("session {0} is open in another drover. Wait for it, or branch off with `--fork {0}`")]
+    Busy(String),
+    #[error("cannot use {}: {source}", path.display())]
+    Io { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Log(#[from] LogError),
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> StoreError {
+    move |source| StoreError::Io { path: path.into(), source }
+}
+
+impl Store {
+    pub fn new(drover_home: &Path) -> Self {
+        Self { root: drover_home.join("sessions") }
+    }
+
+    /// The sessions of one directory, or of all, newest first.
+    pub fn list(&self, dir: Option<&Path>) -> Vec<Stored> {
+        let shelves = dir.map_or_else(|| children(&self.root).collect(), |dir| vec![self.shelf(dir)]);
+        let mut found: Vec<_> =
+            shelves.iter().flat_map(|shelf| children(shelf)).filter_map(Stored::at).collect();
+        found.sort_by(|a, b| (b.updated, &b.id).cmp(&(a.updated, &a.id)));
+        found
+    }
+
+    /// The session whose id is `id` or starts with it, wherever it was made.
+    ///
+    /// # Errors
+    /// There is none, or more than one.
+    pub fn find(&self, id: &str) -> Result<Stored, StoreError> {
+        let wanted = id.to_ascii_lowercase();
+        let named = |folder: &PathBuf| {
+            !wanted.is_empty() && folder.file_name().is_some_and(|n| n.to_string_lossy().starts_with(&wanted))
+        };
+        let mut found =
+            children(&self.root).flat_map(|shelf| children(&shelf)).filter(named).filter_map(Stored::at);
+        match (found.next(), found.next()) {
+            (Some(stored), None) => Ok(stored),
+            (None, _) => Err(StoreError::Unknown(id.into())),
+            _ => Err(StoreError::Ambiguous(id.into())),
+        }
+    }
+
+    /// Starts a session in `dir`.
+    ///
+    /// # Errors
+    /// Its folder cannot be written.
+    pub fn create(&self, dir: &Path, tags: Vec<String>) -> Result<Journal, StoreError> {
+        let header = new_header(dir, tags);
+        let (folder, writer) = self.make_folder(dir, &header.id)?;
+        let journal = Journal::new(header.id.clone(), Some(writer), Blobs::in_folder(folder.join(BLOBS)));
+        journal.append(Event::Started(header))?;
+        Ok(journal)
+    }
+
+    /// Opens a session to carry on in `workspace`, which learns what the model has seen.
+    ///
+    /// # Errors
+    /// It is open elsewhere, unreadable, or from a newer drover.
+    pub fn resume(
+        &self,
+        stored: &Stored,
+        workspace: &Workspace,
+        saving: Saving,
+    ) -> Result<Journal, StoreError> {
+        let mut stored = stored.clone();
+        let writer = (saving == Saving::On).then(|| stored.lock()).transpose()?;
+        let began_in = stored.header().map(|header| PathBuf::from(header.cwd));
+        if saving == Saving::On && began_in.as_ref().is_some_and(|dir| !dir.exists()) {
+            // The project has moved, so `--continue` should find the session in its new place.
+            let folder = private_folder(self.shelf(workspace.dir()))?.join(&stored.id);
+            fs::rename(&stored.folder, &folder).map_err(at(&folder))?;
+            stored.folder = folder;
+        }
+        let journal = Journal::new(stored.id.clone(), writer, Blobs::in_folder(stored.folder.join(BLOBS)));
+        let same_place = began_in.as_deref() == Some(workspace.dir());
+        let damaged = stored.read(|entry| {
+            if let Event::CallEnded { facts, .. } = &entry.event {
+                let holds = |fact: &&Fact| same_place || !matches!(fact, Fact::ShellMoved { .. });
+                facts.iter().filter(holds).for_each(|fact| workspace.restore(fact));
+            }
+            journal.replay(&entry);
+            ControlFlow::Continue(())
+        })?;
+        journal.note_damage(damaged);
+        if began_in.is_none() {
+            let id = stored.id;
+            let header = Header { cache_key: id.clone(), id, ..new_header(workspace.dir(), Vec::new()) };
+            journal.append(Event::Started(header))?;
+        }
+        Ok(journal)
+    }
+
+    /// Copies a session's history into a new session in `dir`. The original may be running.
+    ///
+    /// # Errors
+    /// The one cannot be read or the other cannot be written.
+    pub fn fork(&self, original: &Stored, dir: &Path, tags: Vec<String>) -> Result<Stored, StoreError> {
+        let mut header = Header { forked_from: Some(original.id.clone()), ..new_header(dir, tags) };
+        header.cache_key = original.header().map_or(header.cache_key, |old| old.cache_key);
+        let id = header.id.clone();
+        let (folder, mut writer) = self.make_folder(dir, &id)?;
+        let first =
+            Entry { seq: 0, at: jiff::Timestamp::now().as_millisecond(), event: Event::Started(header) };
+        let mut written = writer.append(&first);
+        let read = original.read(|entry| {
+            if written.is_ok() && !matches!(entry.event, Event::Started(_)) {
+                written = writer.append(&entry);
+            }
+            ControlFlow::Continue(())
+        });
+        let copied = written.and_then(|()| copy_blobs(&original.folder.join(BLOBS), &folder.join(BLOBS)));
+        if let Err(error) = read.and(copied.map_err(at(&folder))) {
+            // Half a copy must not become the session that `--continue` picks.
+            let _ = fs::remove_dir_all(&folder);
+            return Err(error);
+        }
+        Ok(Stored { id, updated: SystemTime::now(), folder })
+    }
+
+    /// One folder for each working directory, named by a hash so that no two directories share one.
+    fn shelf(&self, dir: &Path) -> PathBuf {
+        self.root.join(&blake3::hash(dir.as_os_str().as_encoded_bytes()).to_hex()[..24])
+    }
+
+    fn make_folder(&self, dir: &Path, id: &str) -> Result<(PathBuf, Writer), StoreError> {
+        let folder = private_folder(self.shelf(dir).join(id))?;
+        let writer = Writer::open(&folder.join(LOG)).map_err(at(&folder))?;
+        Ok((folder, writer))
+    }
+}
+
+impl Stored {
+    fn at(folder: PathBuf) -> Option<Self> {
+        let updated = fs::metadata(folder.join(LOG)).and_then(|log| log.modified()).ok()?;
+        Some(Self { id: folder.file_name()?.to_str()?.to_owned(), updated, folder })
+    }
+
+    pub fn log_path(&self) -> PathBuf {
+        self.folder.join(LOG)
+    }
+
+    /// Gives `visit` each intact entry until it breaks off. Returns how many lines were damaged.
+    ///
+    /// # Errors
+    /// The log is unreadable, or from a newer drover.
+    pub fn read(&self, visit: impl FnMut(Entry) -> ControlFlow<()>) -> Result<usize, StoreError> {
+        let path = self.log_path();
+        log::read(&path, visit).map_err(at(&path))
+    }
+
+    /// Removes the session for good.
+    ///
+    /// # Errors
+    /// It is open in a running drover, or cannot be removed.
+    pub fn delete(self) -> Result<(), StoreError> {
+        let _lock = self.lock()?;
+        fs::remove_dir_all(&self.folder).map_err(at(&self.folder))
+    }
+
+    fn header(&self) -> Option<Header> {
+        let mut found = None;
+        let read = self.read(|entry| match entry.event {
+            Event::Started(header) => {
+                found = Some(header);
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        });
+        read.ok().and(found)
+    }
+
+    fn lock(&self) -> Result<Writer, StoreError> {
+        Writer::open(&self.log_path()).map_err(|error| match error.kind() {
+            io::ErrorKind::WouldBlock => StoreError::Busy(self.id.clone()),
+            _ => at(&self.folder)(error),
+        })
+    }
+}
+
+fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn private_folder(folder: PathBuf) -> Result<PathBuf, StoreError> {
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(at(&folder))?;
+    Ok(folder)
+}
+
+fn copy_blobs(from: &Path, to: &Path) -> io::Result<()> {
+    for blob in children(from) {
+        fs::create_dir_all(to)?;
+        fs::copy(&blob, to.join(blob.file_name().unwrap_or_default()))?;
+    }
+    Ok(())
+}
