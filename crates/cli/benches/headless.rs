@@ -1,0 +1,126 @@
+//! What the harness itself costs: time, memory, and the tokens that Script mode saves.
+//!
+//! Run with `cargo bench -p drover-cli`. The model is a scripted server on loopback. Linux only.
+
+use std::fs;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use drover_testkit::{MODELS, ModelServer, Project, Recorded, Step};
+use serde_json::json;
+
+const DROVER: &str = env!("CARGO_BIN_EXE_drover");
+const ROUNDS: usize = 21;
+const TURNS: usize = 200;
+const FILES: usize = 500;
+
+fn main() {
+    println!("| Model | Start to request | Last byte to exit | Turns 1-10 | Turns 191-200 | Peak memory |");
+    println!("|---|---|---|---|---|---|");
+    for model in MODELS {
+        let (start, exit) = one_reply(model);
+        let (early, late, peak_mb) = long_run(model);
+        println!(
+            "| `{model}` | {start:.1} ms | {exit:.1} ms | {early:.1} ms | {late:.1} ms | {peak_mb:.1} MB |"
+        );
+    }
+    script_against_direct();
+}
+
+/// Runs to the end, and gives the instants of start and exit.
+fn timed(project: &Project) -> (Instant, Instant) {
+    let mut command = project.exec_command(&["Do the task."]);
+    let started = Instant::now();
+    let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status().expect("drover runs");
+    assert!(status.success());
+    (started, Instant::now())
+}
+
+fn one_reply(model: &str) -> (f64, f64) {
+    let project = Project::new(DROVER, ModelServer::answering(|_| Step::text("Done."))).on(model);
+    let (mut starts, mut exits) = (Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        let (started, ended) = timed(&project);
+        let request = project.last_request();
+        starts.push(request.arrived - started);
+        exits.push(ended - request.replied.expect("a reply"));
+    }
+    (median_ms(starts), median_ms(exits))
+}
+
+/// Each turn runs a different command that prints 44 lines.
+fn long_run(model: &str) -> (f64, f64, f64) {
+    let pid = Arc::new(Mutex::new(0));
+    let peak = Arc::new(Mutex::new(0.0));
+    let (pid_seen, peak_seen, mut turn) = (Arc::clone(&pid), Arc::clone(&peak), 0);
+    let server = ModelServer::answering(move |_| {
+        turn += 1;
+        if turn <= TURNS {
+            return Step::call(
+                "Execute",
+                json!({"command": format!("seq -f 'turn {turn} line %g of output' 44")}),
+            );
+        }
+        *peak_seen.lock().unwrap() = peak_resident_mb(*pid_seen.lock().unwrap());
+        Step::text("Done.")
+    });
+    let project = Project::new(DROVER, server).on(model);
+    let running = project.start(&["Do the task."]);
+    *pid.lock().unwrap() = running.child.id();
+    running.wait().exits(0);
+    let gap = |pair: &[Recorded]| pair[1].arrived - pair[0].replied.expect("a reply");
+    let gaps: Vec<_> = project.server.requests().windows(2).map(gap).collect();
+    let peak_mb = *peak.lock().unwrap();
+    (median_ms(gaps[..10].to_vec()), median_ms(gaps[TURNS - 10..].to_vec()), peak_mb)
+}
+
+/// The job: among 500 files, name those that hold the word FIXME.
+fn script_against_direct() {
+    let name = |number: usize| format!("src/module_{number:03}.py");
+    let glob = Step::call("Glob", json!({"patterns": ["src/*.py"]}));
+    let reads =
+        |first: usize| Step::calls((first..first + 20).map(|n| ("Read", json!({"file_path": name(n)}))));
+    let direct: Vec<_> = [glob].into_iter().chain((0..FILES).step_by(20).map(reads)).collect();
+    let code = "const {paths} = await tools.Glob({patterns: ['src/*.py']});
+        const files = await Promise.all(paths.map(file_path => tools.Read({file_path})));
+        return paths.filter((_, i) => files[i].content.includes('FIXME')).join('\\n');";
+
+    let tokenizer = tiktoken_rs::o200k_base_singleton();
+    let tokens = |text: &str| tokenizer.encode_ordinary(text).len();
+    println!(
+        "\n| {FILES} files read and filtered | Requests | Result tokens in the context | Bytes sent | Time |"
+    );
+    println!("|---|---|---|---|---|");
+    for (label, steps) in [
+        ("One script", vec![Step::call("Script", json!({"code": code}))]),
+        ("Direct calls, 20 a reply", direct),
+    ] {
+        let project =
+            Project::new(DROVER, ModelServer::start(steps.into_iter().chain([Step::text("Done.")])));
+        for number in 0..FILES {
+            let function =
+                |n| format!("def step_{number}_{n}(value):\n    return value * {n} + {number}\n\n");
+            let mark = if number % 50 == 7 { "# FIXME: overflows\n" } else { "" };
+            project.write(name(number), (0..20).map(function).collect::<String>() + mark);
+        }
+        let (started, ended) = timed(&project);
+        let requests = project.requests();
+        let results = project.results().concat();
+        assert!(results.contains(&name(457)));
+        let sent: usize = requests.iter().map(|request| request.raw.len()).sum();
+        let took = (ended - started).as_millis();
+        println!("| {label} | {} | {} | {sent} | {took} ms |", requests.len(), tokens(&results));
+    }
+}
+
+fn peak_resident_mb(pid: u32) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("Linux's /proc");
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
+    kibibytes.expect("a peak").parse::<f64>().expect("a number") * 1024.0 / 1e6
+}
+
+fn median_ms(mut samples: Vec<Duration>) -> f64 {
+    samples.sort();
+    samples[samples.len() / 2].as_secs_f64() * 1000.0
+}

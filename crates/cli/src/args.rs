@@ -1,0 +1,214 @@
+//! Every command and flag. `docs/cli.md` is generated from the help that these definitions give.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use drover_protocol::{Autonomy, Effort};
+
+/// A coding agent for any model, on your own machine.
+#[derive(Debug, Parser)]
+#[command(name = "drover", version, max_term_width = 100)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) logging: Logging,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Run a task to its end. The answer goes to stdout and progress to stderr
+    Exec(Box<Exec>),
+    /// List, show and delete saved sessions
+    #[command(subcommand)]
+    Session(SessionCommand),
+    /// Run JavaScript that calls drover's tools, with no model
+    #[command(subcommand)]
+    Script(ScriptCommand),
+    /// See which model drover would use
+    #[command(subcommand)]
+    Models(ModelsCommand),
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Diagnostics")]
+pub(crate) struct Logging {
+    /// Append a diagnostic log to this file
+    #[arg(long, global = true, value_name = "PATH")]
+    pub(crate) log_file: Option<PathBuf>,
+    /// How much to log; to stderr unless --log-file is given [default: info]
+    #[arg(long, global = true, value_name = "LEVEL", ignore_case = true,
+        value_parser = PossibleValuesParser::new(["error", "warn", "info", "debug", "trace"])
+            .try_map(|name| name.parse::<tracing::Level>()))]
+    pub(crate) log_level: Option<tracing::Level>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Exec {
+    /// The task. Text piped to stdin is added to it, or stands in for it
+    pub(crate) prompt: Option<String>,
+    /// Read the task, or more of it, from a file; `-` waits for all of stdin
+    #[arg(short, long, value_name = "PATH")]
+    pub(crate) file: Option<PathBuf>,
+    /// Attach a picture (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub(crate) image: Vec<PathBuf>,
+    /// The form of stdout
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    pub(crate) output_format: Format,
+    /// Make the answer JSON that satisfies this JSON Schema: a file, or the schema itself
+    #[arg(long, value_name = "PATH|JSON")]
+    pub(crate) output_schema: Option<String>,
+    /// Stop after this many replies from the model (exit 3)
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub(crate) max_turns: Option<u32>,
+    /// Make no further request once this run has cost this much (exit 3)
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub(crate) max_budget_usd: Option<f64>,
+    /// Read these settings over those in ~/.drover/settings.json
+    #[arg(long, value_name = "PATH")]
+    pub(crate) settings: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) authority: Authority,
+    #[command(flatten)]
+    pub(crate) model: ModelFlags,
+    #[command(flatten)]
+    pub(crate) session: SessionFlags,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+    #[value(alias = "debug")]
+    StreamJson,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Permissions")]
+pub(crate) struct Authority {
+    /// What may run: off only reads, low also edits, medium also builds, tests and commits, high is all
+    #[arg(long, value_name = "LEVEL", default_value = "off", ignore_case = true,
+        value_parser = named::<Autonomy>(&["off", "low", "medium", "high"]))]
+    pub(crate) auto: Autonomy,
+    /// Run everything unchecked. Only for a machine that you can throw away
+    #[arg(long, conflicts_with = "auto")]
+    pub(crate) skip_permissions_unsafe: bool,
+    /// Work in this directory. Paths in other flags stay relative to the current one
+    #[arg(long, value_name = "PATH")]
+    pub(crate) cwd: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Model")]
+pub(crate) struct ModelFlags {
+    /// PROVIDER/ID [default: the session's, the settings', a provider whose key is set, a local server]
+    #[arg(short, long)]
+    pub(crate) model: Option<String>,
+    /// How hard the model reasons [default: the model's own]
+    #[arg(short, long, value_name = "LEVEL", ignore_case = true,
+        value_parser = named::<Effort>(&["off", "none", "minimal", "low", "medium", "high", "xhigh", "max"]))]
+    pub(crate) reasoning_effort: Option<Effort>,
+    /// The prompt and tools to give the model; `minimal` suits small ones [default: by model]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) profile: Option<String>,
+    /// The model's context window, when drover cannot find it out
+    #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u64).range(1024..))]
+    pub(crate) context_window: Option<u64>,
+    /// Add this to the system prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) append_system_prompt: Option<String>,
+    /// Add this file's text to the system prompt
+    #[arg(long, value_name = "PATH")]
+    pub(crate) append_system_prompt_file: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Session")]
+pub(crate) struct SessionFlags {
+    /// Carry on this directory's latest session
+    #[arg(short, long = "continue", group = "earlier")]
+    pub(crate) continue_latest: bool,
+    /// Carry on this session; the start of its id is enough
+    #[arg(short, long, value_name = "ID", group = "earlier")]
+    pub(crate) session_id: Option<String>,
+    /// Carry on in a copy of this session
+    #[arg(long, value_name = "ID", group = "earlier")]
+    pub(crate) fork: Option<String>,
+    /// Keep no record of this run
+    #[arg(long)]
+    pub(crate) no_save: bool,
+    /// Label a new or forked session (repeatable)
+    #[arg(long, value_name = "NAME", alias = "log-group-id")]
+    pub(crate) tag: Vec<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum SessionCommand {
+    /// List this directory's sessions, newest first
+    List {
+        /// Those of every directory
+        #[arg(long)]
+        all: bool,
+        /// One JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a session's transcript
+    Show {
+        /// The session's id, or its start
+        id: String,
+        /// The log's entries, one JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Delete a session for good
+    Delete {
+        /// The session's id, or its start
+        id: String,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum ScriptCommand {
+    /// Run a saved script. What it prints goes to stdout
+    Run {
+        /// The script
+        file: PathBuf,
+        /// Set `inputs.NAME` (repeatable)
+        #[arg(long, value_name = "NAME=TEXT", value_parser = assignment)]
+        input: Vec<(String, String)>,
+        #[command(flatten)]
+        authority: Authority,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum ModelsCommand {
+    /// Print the model that `exec` uses without --model, or exit 2 and say how to get one
+    Default {
+        /// One JSON object
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+/// Parses one of `names` into the protocol type that is serialised under it.
+fn named<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: serde::de::DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.to_ascii_lowercase().into()))
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim_start_matches('$').parse().ok();
+    amount.filter(|usd: &f64| usd.is_finite() && *usd > 0.0).ok_or("give an amount above 0, such as 2.50")
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=TEXT")?;
+    Ok((name.into(), value.into()))
+}

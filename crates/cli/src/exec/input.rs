@@ -1,0 +1,93 @@
+//! Gathers what the user gives a run: the task, pictures, a schema, and text for the system prompt.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::Path;
+
+use drover_host::image::{self, Picture};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde_json::Value;
+
+use crate::args::Exec;
+use crate::exit::Failure;
+use crate::terminal;
+
+/// Long enough for `git diff |` to begin, and short enough for a parent that leaves stdin open.
+const STDIN_PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+const LARGEST_PICTURE: u64 = 64 << 20;
+
+pub(super) struct Input {
+    pub(super) text: String,
+    pub(super) pictures: Vec<Picture>,
+    pub(super) schema: Option<Value>,
+    pub(super) addition: Option<String>,
+}
+
+impl Input {
+    pub(super) fn read(args: &Exec, resuming: bool) -> Result<Self, Failure> {
+        let from_file = args.model.append_system_prompt_file.as_deref().map(text_file).transpose()?;
+        Ok(Self {
+            pictures: args.image.iter().map(|path| picture(path)).collect::<Result<_, _>>()?,
+            schema: args.output_schema.as_deref().map(schema).transpose()?,
+            addition: join([args.model.append_system_prompt.clone(), from_file]),
+            text: task(args, resuming)?,
+        })
+    }
+}
+
+fn task(args: &Exec, resuming: bool) -> Result<String, Failure> {
+    let dash = Path::new("-");
+    let more = match (args.prompt.as_deref(), args.file.as_deref()) {
+        (_, Some(path)) if path != dash => Some(text_file(path)?),
+        (_, Some(_)) | (Some("-"), _) => Some(stdin()?),
+        _ if io::stdin().is_terminal() => None,
+        (None, None) if !resuming => Some(stdin()?),
+        _ if stdin_speaks() => Some(stdin()?),
+        _ => {
+            terminal::note(
+                "note: stdin stayed silent, so it is ignored. `--file -` waits for it; `</dev/null` skips it",
+            );
+            None
+        }
+    };
+    let task = join([args.prompt.clone().filter(|prompt| prompt != "-"), more]);
+    task.or_else(|| resuming.then(|| "Continue.".into())).ok_or_else(|| {
+        Failure::usage("there is no task. Give it as an argument, with --file or on stdin: drover exec \"explain this project\"")
+    })
+}
+
+fn stdin_speaks() -> bool {
+    let stdin = io::stdin();
+    poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&STDIN_PATIENCE)).is_ok_and(|ready| ready > 0)
+}
+
+fn stdin() -> Result<String, Failure> {
+    drover_config::read_text_from(io::stdin())
+        .map_err(|error| Failure::usage(format!("cannot read stdin: {error}")))
+}
+
+fn join(texts: [Option<String>; 2]) -> Option<String> {
+    let texts: Vec<_> =
+        texts.iter().flatten().map(|text| text.trim_end()).filter(|t| !t.is_empty()).collect();
+    (!texts.is_empty()).then(|| texts.join("\n\n"))
+}
+
+fn text_file(path: &Path) -> Result<String, Failure> {
+    drover_config::read_text(path).map_err(|error| Failure::unreadable(path, error))
+}
+
+fn picture(path: &Path) -> Result<Picture, Failure> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(LARGEST_PICTURE + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| Failure::unreadable(path, error))? as u64 > LARGEST_PICTURE {
+        return Err(Failure::unreadable(path, "it is larger than 64 MB"));
+    }
+    image::prepare(bytes).map_err(|error| Failure::unreadable(path, error))
+}
+
+fn schema(source: &str) -> Result<Value, Failure> {
+    let inline = source.trim_start().starts_with('{');
+    let text = if inline { source.to_owned() } else { text_file(Path::new(source))? };
+    let usable = drover_config::parse_json(&text).and_then(|s| drover_kernel::check_schema(&s).map(|()| s));
+    usable.map_err(|reason| Failure::usage(format!("--output-schema is not a valid JSON Schema: {reason}")))
+}

@@ -1,0 +1,68 @@
+//! What a person sees on stderr while a run goes on.
+
+use std::time::Duration;
+
+use drover_protocol::{Call, Event, Outcome, Progress, Summary};
+
+use crate::exit::Exit;
+use crate::terminal::{describe, note, one_line};
+
+pub(super) fn news(news: &Progress) {
+    match news {
+        Progress::Retrying { attempt, wait_ms, reason } => {
+            let wait = Duration::from_millis(*wait_ms).as_secs_f64();
+            note(&format!("retrying in {wait:.1} s (attempt {attempt}; Ctrl-C stops): {}", one_line(reason)));
+        }
+        Progress::Warning { message } => note(&format!("warning: {message}")),
+        Progress::Text { .. } | Progress::Reasoning { .. } => {}
+    }
+}
+
+/// `ended` is the call that the event ends.
+pub(super) fn entry(event: &Event, ended: Option<&Call>) {
+    match (event, ended) {
+        (Event::Replied { reply, .. }, _) if !reply.calls.is_empty() => {
+            if !reply.text.trim().is_empty() {
+                note(reply.text.trim());
+            }
+            reply.calls.iter().for_each(|call| note(&format!("> {}", describe(call))));
+        }
+        (Event::Called { call, .. }, _) => note(&format!("  > {}", describe(call))),
+        (Event::CallEnded { outcome, text, .. }, Some(call)) if *outcome != Outcome::Ok => {
+            note(&format!("  ! {}: {}", one_line(&call.name), one_line(text)));
+        }
+        (Event::Noticed { text, .. }, _) => note(&format!("  ! told the model: {}", one_line(text))),
+        _ => {}
+    }
+}
+
+/// Says why the exit code is not 0, and what to do about it.
+pub(super) fn verdict(exit: Exit, detail: &str, denied: &[Call], saved_as: Option<&str>) {
+    if let Some(first) = denied.first() {
+        let (count, first) = (denied.len(), describe(first));
+        note(&format!(
+            "{count} call(s) needed approval and were denied, first: {first}\nA higher --auto level allows more."
+        ));
+    }
+    match exit {
+        Exit::Done | Exit::Denied => return,
+        Exit::Failed | Exit::Usage => note(&format!("error: {detail}")),
+        Exit::Limit | Exit::Interrupted => note(detail),
+    }
+    if let Some(id) = saved_as {
+        note(&format!("To carry on: drover exec --session-id {id}"));
+    }
+}
+
+pub(super) fn totals(summary: &Summary, took: Duration, saved_as: Option<&str>) {
+    let usage = summary.usage;
+    let mut parts = vec![
+        format!("{} turn(s)", summary.replies),
+        format!("{} tokens in ({} cached)", usage.prompt_tokens(), usage.cache_read_input_tokens),
+        format!("{} out", usage.output_tokens),
+    ];
+    parts.extend((summary.cost_usd > 0.0).then(|| format!("${:.4}", summary.cost_usd)));
+    parts.push(format!("{:.1} s", took.as_secs_f64()));
+    parts.extend(saved_as.map(|id| format!("session {id}")));
+    note(&parts.join(", "));
+}

@@ -1,0 +1,128 @@
+//! Follows a run's updates, and writes them out in the format that was asked for.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::Path;
+use std::time::Instant;
+
+use drover_engine::{Journal, Saving};
+use drover_protocol::{Call, Entry, Event, Outcome, StopCause, Summary, Update};
+
+use super::json::{self, Ending};
+use super::progress;
+use crate::args::Format;
+use crate::exit::{Exit, Failure};
+use crate::terminal;
+
+pub(super) struct Report {
+    format: Format,
+    began: Instant,
+    session_id: Option<String>,
+    saved: bool,
+    /// Entries before the prompt only tidy up after an earlier run.
+    prompted: bool,
+    /// Calls that have not ended, with the entry that made each.
+    open: HashMap<String, (Call, u64)>,
+    denied: Vec<Call>,
+}
+
+impl Report {
+    pub(super) fn new(format: Format) -> Self {
+        let (open, denied) = Default::default();
+        Self { format, began: Instant::now(), session_id: None, saved: false, prompted: false, open, denied }
+    }
+
+    pub(super) fn begin(&mut self, journal: &Journal, cwd: &Path, saving: Saving) {
+        self.session_id = Some(journal.id().into());
+        self.saved = saving == Saving::On;
+        if let (Format::StreamJson, Some(setup)) = (self.format, journal.setup()) {
+            // If stdout is closed, the next line finds that out too.
+            let _ = terminal::print_line(json::init(journal.id(), cwd, &setup));
+        }
+    }
+
+    /// Reports one update, and gives the exit code once the turn is over.
+    ///
+    /// # Errors
+    /// stdout is closed, and the turn is not over.
+    pub(super) fn update(&mut self, update: &Update) -> io::Result<Option<Exit>> {
+        let entry = match update {
+            Update::Entry(entry) => entry,
+            Update::Progress(news) => {
+                progress::news(news);
+                return Ok(None);
+            }
+        };
+        self.prompted |= matches!(entry.event, Event::Prompted(_));
+        if !self.prompted {
+            return Ok(None);
+        }
+        if let Event::Stopped { cause, detail, summary } = &entry.event {
+            return Ok(Some(self.finish(*cause, detail, summary)));
+        }
+        let ended = self.track(entry);
+        match self.format {
+            Format::Text => progress::entry(&entry.event, ended.as_ref().map(|(call, _)| call)),
+            Format::Json => {}
+            Format::StreamJson => {
+                json::events(entry, ended.as_ref()).into_iter().try_for_each(|e| self.emit(e))?
+            }
+        }
+        Ok(None)
+    }
+
+    /// Gives a program that reads stdout its last object, though the turn never ended.
+    pub(super) fn failure(&self, failure: &Failure) {
+        let _ = self.end_json(None, &failure.message, &Summary::default());
+    }
+
+    /// Keeps the table of open calls, and returns the call that `entry` ends.
+    fn track(&mut self, entry: &Entry) -> Option<(Call, u64)> {
+        let made = match &entry.event {
+            Event::Replied { reply, .. } => reply.calls.as_slice(),
+            Event::Called { call, .. } => std::slice::from_ref(call),
+            Event::CallEnded { id, outcome, .. } => {
+                let ended = self.open.remove(id)?;
+                self.denied.extend((*outcome == Outcome::Denied).then(|| ended.0.clone()));
+                return Some(ended);
+            }
+            _ => return None,
+        };
+        self.open.extend(made.iter().map(|call| (call.id.clone(), (call.clone(), entry.seq))));
+        None
+    }
+
+    fn finish(&self, cause: StopCause, detail: &str, summary: &Summary) -> Exit {
+        let exit = Exit::after(cause, !self.denied.is_empty());
+        let written = match (self.format, cause) {
+            (Format::Text, StopCause::Completed) => terminal::print_line(json::answer(summary).trim_end()),
+            _ => self.end_json(Some(cause), detail, summary),
+        };
+        let saved_as = self.session_id.as_deref().filter(|_| self.saved);
+        progress::verdict(exit, detail, &self.denied, saved_as);
+        if self.format == Format::Text {
+            progress::totals(summary, self.began.elapsed(), saved_as);
+        }
+        match written {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                terminal::note(&format!("error: cannot write the answer: {error}"));
+                Exit::Failed
+            }
+            _ => exit,
+        }
+    }
+
+    fn end_json(&self, cause: Option<StopCause>, detail: &str, summary: &Summary) -> io::Result<()> {
+        let ending = Ending { cause, detail, summary, denied: &self.denied, took: self.began.elapsed() };
+        match self.format {
+            Format::Text => Ok(()),
+            Format::Json => self.emit(ending.result()),
+            Format::StreamJson => ending.last_events().into_iter().try_for_each(|event| self.emit(event)),
+        }
+    }
+
+    fn emit(&self, mut object: serde_json::Value) -> io::Result<()> {
+        object["session_id"] = self.session_id.clone().into();
+        terminal::print_line(object)
+    }
+}

@@ -1,0 +1,44 @@
+//! The drover command.
+
+mod args;
+mod exec;
+mod exit;
+mod interrupts;
+mod logging;
+mod models;
+mod place;
+mod script;
+mod session;
+mod terminal;
+
+use clap::Parser;
+
+use crate::args::{Cli, Command};
+use crate::exit::{Exit, Failure};
+
+fn main() {
+    drover_host::supervise_if_asked();
+    let exit = run(Cli::parse()).unwrap_or_else(|failure| {
+        terminal::note(&format!("error: {}", failure.message));
+        failure.exit
+    });
+    std::process::exit(exit as i32);
+}
+
+fn run(cli: Cli) -> Result<Exit, Failure> {
+    logging::start(&cli.logging)?;
+    // One thread is enough: drover waits on models and children, and blocking work has its own pool.
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::runtime)?;
+    let result = runtime.block_on(async {
+        match cli.command {
+            Command::Exec(args) => exec::run(*args).await,
+            Command::Session(command) => session::run(command),
+            Command::Script(command) => script::run(command).await,
+            Command::Models(command) => models::run(command).await,
+        }
+    });
+    // A read that hangs on a dead mount must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,121 @@
+//! What may run, and in what order.
+
+use drover_testkit::Step;
+use serde_json::{Value, json};
+
+use crate::{assert_has, done, project, script, shell};
+
+const LEVELS: [&str; 4] = ["off", "low", "medium", "high"];
+
+/// A call, the file that it makes, and the lowest level that lets it run.
+fn cases() -> Vec<(&'static str, Value, Option<&'static str>, &'static str)> {
+    let run = |command: &str| json!({"command": command});
+    let create = |path: &str| json!({"file_path": path, "content": "x"});
+    let patch = json!({"patch": "*** Begin Patch\n*** Add File: patched\n+x\n*** End Patch\n"});
+    vec![
+        ("Read", json!({"file_path": "a.txt"}), None, "off"),
+        ("Grep", json!({"pattern": "a"}), None, "off"),
+        ("Execute", run("git status --short | head -3"), None, "off"),
+        ("Create", create("made"), Some("made"), "low"),
+        ("Write", create("aliased"), Some("aliased"), "low"),
+        ("ApplyPatch", patch, Some("patched"), "low"),
+        ("Execute", run("echo x > redirected"), Some("redirected"), "low"),
+        ("Execute", run("cat $(touch substituted)"), Some("substituted"), "low"),
+        ("Execute", run("git add a.txt"), Some(".git/index"), "medium"),
+        ("Create", create("../outside"), Some("../outside"), "high"),
+        ("Create", create("door/through"), Some("../home/through"), "high"),
+        ("Create", create(".git/hooks/pre-commit"), Some(".git/hooks/pre-commit"), "high"),
+        ("Execute", run("nobody-knows-this; touch unknown"), Some("unknown"), "high"),
+    ]
+}
+
+#[test]
+fn direct_and_script_calls_get_the_same_verdicts() {
+    for (rank, level) in LEVELS.into_iter().enumerate() {
+        let direct = Step::calls(cases().into_iter().map(|(name, arguments, ..)| (name, arguments)));
+        let line = |(name, arguments, ..): (&str, Value, _, _)| {
+            format!("await tools.{name}({arguments}).catch(() => {{}});")
+        };
+        let scripted = script(&cases().into_iter().map(line).collect::<String>());
+        for step in [direct, scripted] {
+            let project = project([step, done()]);
+            project.shell("echo a > a.txt; ln -s ../home door");
+            let result = project
+                .exec(&["--auto", level, "-o", "json", "go"])
+                .exits(if rank == 3 { 0 } else { 4 })
+                .json();
+            let denials = result["permission_denials"].as_array().unwrap();
+            for (name, arguments, made, lowest) in cases() {
+                let allowed = LEVELS[..=rank].contains(&lowest);
+                assert_eq!(
+                    denials.iter().all(|d| d["tool_input"] != arguments),
+                    allowed,
+                    "{name} {arguments} at {level}"
+                );
+                assert!(
+                    made.is_none_or(|path| project.path(path).exists() == allowed),
+                    "{arguments} at {level}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_run_is_read_only_unless_told_otherwise_and_says_what_it_denied() {
+    let project = project([shell("touch a"), done(), shell("touch a"), done()]);
+    let run = project.exec(&["go"]).exits(4);
+    assert_eq!(run.stdout, "Done.\n");
+    assert_has(&run.stderr, "denied");
+    assert_has(&project.results()[0], "--auto low");
+    project.exec(&["-c", "--skip-permissions-unsafe", "go"]).exits(0);
+    assert!(project.path("a").exists());
+}
+
+#[test]
+fn writes_in_one_reply_run_in_order_and_later_reads_see_them() {
+    let edit = |old: &str, new: &str| ("Edit", json!({"file_path": "a.txt", "old_str": old, "new_str": new}));
+    let cat = ("Execute", json!({"command": "cat a.txt"}));
+    let project = project([
+        Step::calls([cat.clone(), edit("a", "1"), edit("c", "3"), edit("1\nb", "1\n2"), cat]),
+        done(),
+    ]);
+    project.write("a.txt", "a\nb\nc\n");
+    project.exec(&["--auto", "low", "go"]).exits(0);
+    assert_eq!((project.results()[0].trim(), project.results()[4].trim()), ("a\nb\nc", "1\n2\n3"));
+}
+
+#[test]
+fn reads_in_one_reply_run_together() {
+    let call = |command: &str| ("Execute", json!({"command": command}));
+    let project = project([Step::calls([call("cat first"), call("cat second")]), done()]);
+    project.shell("mkfifo first second");
+    let running = project.start(&["go"]);
+    // Each write waits for its reader, so this ends only if the second read starts while the first waits.
+    project.shell("timeout 60 sh -c 'echo 2 > second; echo 1 > first'");
+    running.wait().exits(0);
+    assert_eq!(project.results().iter().map(|r| r.trim()).collect::<Vec<_>>(), ["1", "2"]);
+}
+
+#[test]
+fn a_change_of_directory_holds_for_the_reads_after_it() {
+    let call = |command: &str| ("Execute", json!({"command": command}));
+    let project =
+        project([Step::calls([call("cd sub"), call("cat here")]), done(), shell("cat here"), done()]);
+    project.write("sub/here", "inside");
+    project.exec(&["go"]).exits(0);
+    project.exec(&["-c", "again"]).exits(0);
+    project.results()[1..].iter().for_each(|result| assert_has(result, "inside"));
+}
+
+#[test]
+fn a_wrong_call_gets_an_error_that_names_the_fault() {
+    let project = project([
+        Step::calls([("Teleport", json!({})), ("Read", json!({})), ("Script", json!({"code": 1}))]),
+        done(),
+    ]);
+    project.exec(&["go"]).exits(0);
+    for (result, said) in project.results().iter().zip(["no tool named Teleport", "file_path", "`code`"]) {
+        assert_has(result, said);
+    }
+}

@@ -1,0 +1,47 @@
+//! Tests of the real binary against a scripted model.
+
+mod context;
+mod flags;
+mod gate;
+mod output;
+mod recovery;
+mod repository;
+mod script;
+mod sessions;
+mod stops;
+mod tools;
+
+use drover_testkit::{ModelServer, Project, Step};
+use serde_json::json;
+
+fn project(steps: impl IntoIterator<Item = Step>) -> Project {
+    Project::new(env!("CARGO_BIN_EXE_drover"), ModelServer::start(steps))
+}
+
+fn shell(command: &str) -> Step {
+    Step::call("Execute", json!({"command": command}))
+}
+
+fn script(code: &str) -> Step {
+    Step::call("Script", json!({"code": code}))
+}
+
+fn done() -> Step {
+    Step::text("Done.")
+}
+
+fn png(width: u32, height: u32) -> Vec<u8> {
+    let mut bytes = std::io::Cursor::new(Vec::new());
+    image::GrayImage::new(width, height).write_to(&mut bytes, image::ImageFormat::Png).unwrap();
+    bytes.into_inner()
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+#[track_caller]
+fn assert_lacks(text: &str, part: &str) {
+    assert!(!text.contains(part), "{part:?} is in:\n{text}");
+}

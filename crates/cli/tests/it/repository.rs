@@ -1,0 +1,127 @@
+//! The repository agrees with what it says about itself. `DROVER_BLESS=1` rewrites the generated files.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use drover_protocol::{Entry, Operation, Update};
+use serde_json::Value;
+
+use crate::project;
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn cargo(args: &str) -> String {
+    let output = Command::new(env!("CARGO")).args(args.split(' ')).current_dir(root()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn assert_current(name: &str, generated: &str) {
+    let path = root().join(name);
+    if std::env::var_os("DROVER_BLESS").is_some() {
+        fs::write(&path, generated).unwrap();
+    }
+    assert!(fs::read_to_string(path).unwrap() == generated, "{name} is stale: rerun with DROVER_BLESS=1");
+}
+
+#[test]
+fn crates_depend_on_each_other_as_the_architecture_says() {
+    let architecture = fs::read_to_string(root().join("ARCHITECTURE.md")).unwrap();
+    let rows = architecture.split("\n## ").find(|section| section.starts_with("Crates")).unwrap().lines();
+    let mut documented = BTreeMap::<&str, BTreeSet<&str>>::new();
+    for cells in
+        rows.filter(|row| row.starts_with("| `")).map(|row| row.split('|').map(str::trim).collect::<Vec<_>>())
+    {
+        let uses: BTreeSet<_> = cells[3].split(", ").filter(|name| !name.is_empty()).collect();
+        assert!(uses.iter().all(|name| documented.contains_key(name)), "{} uses a later row", cells[1]);
+        documented.insert(cells[1].trim_matches('`'), uses);
+    }
+
+    let metadata: Value =
+        serde_json::from_str(&cargo("metadata --format-version 1 --no-deps --offline")).unwrap();
+    fn ours(package: &Value) -> Option<&str> {
+        package["name"].as_str()?.strip_prefix("drover-")
+    }
+    let mut actual = BTreeMap::new();
+    for package in metadata["packages"].as_array().unwrap() {
+        let name = ours(package).unwrap();
+        let needed = package["dependencies"].as_array().unwrap().iter().filter(|d| d["kind"].is_null());
+        actual.insert(name, needed.filter_map(ours).collect::<BTreeSet<_>>());
+        assert_eq!(package["publish"].is_null(), name == "protocol", "only the protocol is published");
+    }
+    assert_eq!(actual, documented);
+}
+
+#[test]
+fn the_kernel_and_the_policy_have_no_runtime_and_no_io() {
+    for name in ["kernel", "policy"] {
+        let tree = cargo(&format!("tree --offline -p drover-{name} -e normal --prefix none"));
+        for banned in ["tokio ", "async-std ", "mio ", "reqwest "] {
+            assert!(!tree.lines().any(|line| line.starts_with(banned)), "{name} depends on {banned}");
+        }
+        let mut folders = vec![root().join("crates").join(name).join("src")];
+        while let Some(folder) = folders.pop() {
+            for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+                let Ok(source) = fs::read_to_string(&path) else {
+                    folders.push(path);
+                    continue;
+                };
+                for banned in [
+                    "std::fs",
+                    "std::net",
+                    "std::process",
+                    "std::env",
+                    "std::io",
+                    "::now()",
+                    ".exists()",
+                    ".canonicalize()",
+                ] {
+                    assert!(!source.contains(banned), "{} uses {banned}", path.display());
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn the_protocols_schema_is_current() {
+    let mut generator = schemars::SchemaGenerator::default();
+    generator.subschema_for::<Operation>();
+    generator.subschema_for::<Update>();
+    let schema = generator.into_root_schema_for::<Entry>();
+    assert_current("crates/protocol/schema.json", &format!("{:#}\n", schema.as_value()));
+}
+
+#[test]
+fn the_command_reference_is_current() {
+    let project = project([]);
+    let mut page = "# Command reference\n\nThis page is generated from `--help`.\n".to_owned();
+    let mut pending = vec![Vec::<String>::new()];
+    while let Some(words) = pending.pop() {
+        let args: Vec<_> = words.iter().map(String::as_str).chain(["-h"]).collect();
+        let help = project.drover(&args).exits(0).stdout;
+        let listed =
+            help.split_once("Commands:\n").map_or("", |(_, rest)| rest.split("\n\n").next().unwrap());
+        let names = listed
+            .lines()
+            .filter(|line| !line.starts_with("   "))
+            .filter_map(|l| l.split_whitespace().next());
+        pending.extend(
+            names.filter(|name| *name != "help").rev().map(|name| [&words[..], &[name.to_owned()]].concat()),
+        );
+        if words.is_empty() {
+            page += &format!("\n```\n{help}```\n");
+        } else if listed.is_empty() {
+            let own = help.split_once("\nDiagnostics:").map_or(help.clone(), |(before, after)| {
+                before.to_owned()
+                    + after.split_once("\n\n").map_or(String::new(), |(_, rest)| format!("\n{rest}")).as_str()
+            });
+            page += &format!("\n## drover {}\n\n```\n{own}```\n", words.join(" "));
+        }
+    }
+    assert_current("docs/cli.md", &page);
+}
