@@ -97,7 +97,10 @@ impl Endpoint {
     /// A connection pool for this server. Proxies come from the process's environment.
     pub(crate) fn connect(&self) -> reqwest::Result<reqwest::Client> {
         // An error means that one is installed already.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds far faster than aws-lc")]
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but builds far faster than aws-lc"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("drover/", env!("CARGO_PKG_VERSION")))

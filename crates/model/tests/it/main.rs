@@ -1,0 +1,11 @@
+//! The model crate, tested at the wire against a scripted server.
+
+mod discovery;
+mod network;
+mod recordings;
+mod recovery;
+mod replay;
+mod requests;
+mod retries;
+mod session;
+mod streams;
