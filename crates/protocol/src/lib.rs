@@ -3,12 +3,14 @@
 //! A session is a list of [`Entry`] values. A client sends an [`Operation`] and follows [`Update`]s.
 
 mod authority;
+mod change;
 mod client;
 mod conversation;
 mod entry;
 mod reply;
 
 pub use authority::{Autonomy, Effect};
+pub use change::{FileChange, UnsavedReason, Version};
 pub use client::{Operation, Progress, Update};
 pub use conversation::{Effort, Image, Message, Part, Request, Setup, ToolInput, ToolResult, ToolSpec};
 pub use entry::{
