@@ -18,7 +18,7 @@ fn main() {
         return measure(Path::new(base), method);
     }
     println!("files\tprocess\tmethod\tfirst snapshot\tcommand\tfile tool\tpeak memory\tstore\texit");
-    for files in [100, 15_000, 100_000] {
+    for files in [100, 9_000, 100_000] {
         let base = tempfile::tempdir().unwrap();
         populate(&base.path().join("work"), files);
         for (process, method) in [("first", "default"), ("later", "default"), ("later", "walk")] {

@@ -130,7 +130,8 @@ impl Walk<'_> {
             let below = self.folder(&path, old, &rules, deep || !same_rules, depth + 1)?;
             Ok(below.map_or(Content::Unsaved(UnsavedReason::Unreadable), Content::Folder))
         };
-        let spread = self.listed.load(Relaxed) > SPREAD_FROM;
+        let ahead = old.filter(|_| deep).map_or(0, |old| old.totals.entries);
+        let spread = self.listed.load(Relaxed) + ahead > SPREAD_FROM;
         let contents: Vec<Result<_, Error>> = self.scan.workers.map(spread, &subfolders, visit);
         for (index, content) in subfolders.into_iter().zip(contents) {
             entries[index].content = content?;

@@ -29,7 +29,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_entries: 400_000, watch_from: 20_000 }
+        Self { max_entries: 400_000, watch_from: 10_000 }
     }
 }
 
