@@ -3,11 +3,12 @@
 use std::io::Write;
 use std::time::Duration;
 
-use drover_host::process::{Command, Ending, Streams};
+use drover_host::process::{Command, Ending, Interaction, Streams};
 use drover_host::{Spill, Workspace};
 use tokio_util::sync::CancellationToken;
 
-/// Runs its argument as a command in the current directory, and copies the output.
+/// Runs its argument as a command in the current directory, and copies the output. A second argument
+/// gives it a terminal.
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     drover_host::supervise_if_asked();
     let text = std::env::args().nth(1).ok_or("give a command to run")?;
@@ -17,7 +18,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let command = Command { text: &text, dir: &dir, timeout, streams: Streams::Merged, moves_shell: false };
     let copy = |_, bytes: &[u8]| drop(std::io::stdout().write_all(bytes));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    match runtime.block_on(workspace.shell().run(command, &CancellationToken::new(), copy))?.ending {
+    let (shell, cancel) = (workspace.shell(), CancellationToken::new());
+    let finished = if std::env::args().nth(2).is_some() {
+        let interaction = Interaction { terminal: true, input: tokio::sync::mpsc::unbounded_channel().1 };
+        runtime.block_on(shell.run_interactive(command, interaction, &cancel, copy))
+    } else {
+        runtime.block_on(shell.run(command, &cancel, copy))
+    };
+    match finished?.ending {
         Ending::Exited(0) => Ok(()),
         other => Err(format!("{other:?}").into()),
     }

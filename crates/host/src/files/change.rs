@@ -26,7 +26,7 @@ pub(super) const LOOSE_NOTE: &str =
 pub(super) static WRITING: Mutex<()> = Mutex::new(());
 
 /// A change that was made.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Change {
     /// A line for each file, for the model.
     pub summary: String,

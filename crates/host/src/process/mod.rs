@@ -5,13 +5,16 @@
 
 mod child;
 mod escapes;
+mod keeper;
 mod shell;
+mod streams;
 pub(crate) mod supervisor;
 mod tree;
 mod wire;
 
-pub(crate) use child::Processes;
-pub use child::{Process, Stream, Streams};
+pub use child::{Leftover, Process};
 pub use escapes::EscapeFilter;
+pub(crate) use keeper::Processes;
 pub use shell::{Command, Ending, Finished, Shell, ShellError};
+pub use streams::{Interaction, Stream, Streams};
 pub use wire::Exit;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use drover_protocol::Fact;
 use tokio_util::sync::CancellationToken;
 
-use super::{Process, Processes, Stream, Streams};
+use super::{Interaction, Leftover, Process, Processes, Stream, Streams};
 use crate::Workspace;
 use crate::workspace::lock;
 
@@ -36,6 +36,8 @@ pub struct Finished {
     pub ending: Ending,
     /// Where later commands start, if that has changed.
     pub moved_to: Option<PathBuf>,
+    /// The children that were still running when the shell exited.
+    pub leftover: Option<Leftover>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,6 +61,10 @@ pub enum ShellError {
 }
 
 impl Finished {
+    fn cut_short(ending: Ending) -> Self {
+        Self { ending, moved_to: None, leftover: None }
+    }
+
     pub fn fact(&self) -> Option<Fact> {
         self.moved_to.clone().map(|cwd| Fact::ShellMoved { cwd })
     }
@@ -85,6 +91,16 @@ impl<'a> Shell<'a> {
 
     /// Starts a command and leaves the waiting to the caller.
     pub fn spawn(&self, command: &str, dir: &Path, streams: Streams) -> Result<Process, ShellError> {
+        self.start(command, dir, streams, None)
+    }
+
+    fn start(
+        &self,
+        command: &str,
+        dir: &Path,
+        streams: Streams,
+        interaction: Option<Interaction>,
+    ) -> Result<Process, ShellError> {
         if command.contains('\0') {
             return Err(ShellError::Nul);
         }
@@ -94,7 +110,7 @@ impl<'a> Shell<'a> {
             lock(self.dir).clone_from(&new);
             return Err(ShellError::DirectoryGone { old: dir.to_owned(), new });
         }
-        Ok(self.processes.spawn(command, dir, streams)?)
+        Ok(self.processes.spawn(command, dir, streams, interaction)?)
     }
 
     /// Runs a command until its shell exits. Children that it leaves running live on until the workspace
@@ -103,12 +119,33 @@ impl<'a> Shell<'a> {
         &self,
         command: Command<'_>,
         cancel: &CancellationToken,
+        sink: impl FnMut(Stream, &[u8]),
+    ) -> Result<Finished, ShellError> {
+        self.run_with(command, None, cancel, sink).await
+    }
+
+    /// As [`run`](Self::run), for a command that is given input while it runs.
+    pub async fn run_interactive(
+        &self,
+        command: Command<'_>,
+        interaction: Interaction,
+        cancel: &CancellationToken,
+        sink: impl FnMut(Stream, &[u8]),
+    ) -> Result<Finished, ShellError> {
+        self.run_with(command, Some(interaction), cancel, sink).await
+    }
+
+    async fn run_with(
+        &self,
+        command: Command<'_>,
+        interaction: Option<Interaction>,
+        cancel: &CancellationToken,
         mut sink: impl FnMut(Stream, &[u8]),
     ) -> Result<Finished, ShellError> {
         if cancel.is_cancelled() {
-            return Ok(Finished { ending: Ending::Interrupted, moved_to: None });
+            return Ok(Finished::cut_short(Ending::Interrupted));
         }
-        let mut process = self.spawn(command.text, command.dir, command.streams)?;
+        let mut process = self.start(command.text, command.dir, command.streams, interaction)?;
         let exit = tokio::select! {
             biased;
             () = cancel.cancelled() => Err(Ending::Interrupted),
@@ -117,7 +154,7 @@ impl<'a> Shell<'a> {
         };
         match exit {
             Ok(exit) => {
-                process.release();
+                let leftover = process.release();
                 let moved_to = exit
                     .dir
                     .filter(|dir| command.moves_shell && dir != command.dir)
@@ -126,11 +163,11 @@ impl<'a> Shell<'a> {
                 if let Some(dir) = &moved_to {
                     lock(self.dir).clone_from(dir);
                 }
-                Ok(Finished { ending: Ending::Exited(exit.code), moved_to })
+                Ok(Finished { ending: Ending::Exited(exit.code), moved_to, leftover })
             }
             Err(ending) => {
                 process.stop(&mut sink).await;
-                Ok(Finished { ending, moved_to: None })
+                Ok(Finished::cut_short(ending))
             }
         }
     }

@@ -1,25 +1,27 @@
-//! The small process that starts one shell, reports its exit, and ends all that it started when drover goes.
+//! The small process that runs one shell at a time, reports its exit, and ends all that it started when drover goes.
 //!
 //! It is drover's own executable, run again with a marker and a socket for stdin. The kernel closes that socket
 //! however drover dies, so even `kill -9` is noticed.
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{self, Command, Stdio};
-use std::thread;
+use std::path::PathBuf;
+use std::process::{self, Command};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use rustix::io::{Errno, FdFlags};
 use rustix::process::{Pid, WaitOptions};
 
 use super::tree;
-use super::wire::{self, Exit, Report};
+use super::wire::{Exit, Report, Request};
 
-pub(super) const MARKER: &str = "--supervise-one-command";
+pub(super) const MARKER: &str = "--supervise-commands";
 
 /// Clear of the descriptors that scripts pick by hand (3 to 9, 99, 200) and those that bash hands out (10 up, 63 down).
 const NOTE_FD: i32 = 83;
@@ -58,57 +60,82 @@ pub fn supervise_if_asked() {
 }
 
 fn supervise() -> io::Result<()> {
-    let mut socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut incoming = BufReader::new(socket.try_clone()?);
+    let socket = Arc::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
     // A session of its own has no terminal to prompt on, and is spared signals meant for drover's group.
     rustix::process::setsid()?;
+    // An idle supervisor must not keep a folder in use.
+    std::env::set_current_dir("/")?;
     treat_signals_as_hang_up();
-    let (dir, command) = (wire::field(&mut incoming)?, wire::field(&mut incoming)?);
+    tree::adopt_orphans();
 
-    // A report fails only when drover is gone, which the watcher below acts on.
-    let mut report = |report: Report| drop(socket.write_all(&report.encode()));
-    let (shell, mut note) = match start(Path::new(OsStr::from_bytes(&dir)), &command) {
-        Ok(started) => started,
-        Err(error) => {
-            report(Report::Failed(error.to_string()));
-            return Ok(());
+    let mut latest: Option<(Pid, JoinHandle<()>)> = None;
+    while let Ok(request) = Request::receive(&socket) {
+        // The next shell must not inherit the last one's note.
+        if let Some((_, reaper)) = latest.take() {
+            let _ = reaper.join();
+        }
+        let shell = match start(request) {
+            Ok(shell) => shell,
+            Err(error) => {
+                report(&socket, &Report::Failed(error.to_string()));
+                return Ok(());
+            }
+        };
+        let (id, socket) = (shell.id, socket.clone());
+        report(&socket, &Report::Started(id.as_raw_pid()));
+        let reaper =
+            thread::Builder::new().spawn(move || reap(shell, &socket)).inspect_err(|_| tree::end(id))?;
+        latest = Some((id, reaper));
+    }
+
+    if let Some((id, reaper)) = latest.filter(|(_, reaper)| !reaper.is_finished()) {
+        let _ = thread::Builder::new().spawn(move || {
+            let _ = reaper.join();
+            process::exit(0);
+        });
+        tree::end(id);
+    }
+    Ok(())
+}
+
+/// A report fails only when drover is gone, which the main thread acts on.
+fn report(mut socket: &UnixStream, report: &Report) {
+    let _ = socket.write_all(&report.encode());
+}
+
+struct Shell {
+    id: Pid,
+    note: File,
+    command_length: usize,
+}
+
+/// Returns only if the shell left nothing running, so that no two commands ever share a tree.
+fn reap(mut shell: Shell, socket: &UnixStream) {
+    let status = loop {
+        match rustix::process::wait(WaitOptions::empty()) {
+            Ok(Some((id, status))) if id == shell.id => break status,
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(_) => process::exit(1),
         }
     };
-    report(Report::Started(shell.as_raw_pid()));
-
-    let watcher = thread::Builder::new().spawn(move || {
-        let _ = io::copy(&mut incoming, &mut io::sink());
-        tree::end(shell);
+    let code = status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or(0));
+    let exit = Exit { code, dir: last_dir(&mut shell.note, shell.command_length) };
+    let leftover = tree::has_survivors(shell.id);
+    report(socket, &Report::Exited { exit, leftover });
+    if leftover {
+        tree::wait_for_survivors(shell.id);
         process::exit(0);
-    });
-    if watcher.is_err() {
-        tree::end(shell);
     }
-
-    loop {
-        match rustix::process::wait(WaitOptions::empty()) {
-            Ok(Some((pid, status))) if pid == shell => {
-                let code =
-                    status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or(0));
-                report(Report::Exited(Exit { code, dir: last_dir(&mut note, command.len()) }));
-            }
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(_) => break,
-        }
-    }
-    tree::wait_for_strays(shell);
-    Ok(())
 }
 
 /// Starts bash on a nameless file that holds the command, and to which bash appends its last directory.
 ///
 /// Keeping the command out of the arguments lifts their size limit, and stops `pkill -f` from matching the
 /// shell that runs it.
-fn start(dir: &Path, command: &[u8]) -> io::Result<(Pid, File)> {
-    tree::adopt_orphans();
+fn start(Request { ends, dir, command }: Request) -> io::Result<Shell> {
     let mut note = File::from(rustix::io::fcntl_dupfd_cloexec(nameless_file()?, NOTE_FD)?);
     rustix::io::fcntl_setfd(&note, FdFlags::empty())?;
-    note.write_all(&[command, b"\0"].concat())?;
+    note.write_all(&[&command[..], b"\0"].concat())?;
     note.rewind()?;
 
     // The trap covers a command that calls `exit`; the last step covers one that sets a trap of its own.
@@ -119,13 +146,44 @@ fn start(dir: &Path, command: &[u8]) -> io::Result<(Pid, File)> {
          {{ __status=$?; set +x; {tell}; }} 2>/dev/null; exit $__status"
     );
     let mut bash = Command::new("bash");
-    bash.args(["--noprofile", "--norc", "-c", &script]).current_dir(dir).env("PWD", dir).envs(ENVIRONMENT);
+    bash.args(["--noprofile", "--norc", "-c", &script]).current_dir(&dir).env("PWD", &dir).envs(ENVIRONMENT);
     for name in WITHHELD {
         bash.env_remove(name);
     }
+    let [stdin, stdout, stderr] = ends.streams;
+    if ends.terminal {
+        put_in_foreground(&mut bash, &stdin)?;
+    }
     // With a group of its own, the command's `kill 0` spares the supervisor.
-    let child = bash.stdin(Stdio::null()).process_group(0).spawn()?;
-    Ok((Pid::from_child(&child), note))
+    let child = bash.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn()?;
+    Ok(Shell { id: Pid::from_child(&child), note, command_length: command.len() })
+}
+
+/// Makes `terminal` that of the supervisor's session, for good, with the shell's group in its foreground.
+///
+/// If the shell led the session, its exit would hang up on the children that it leaves running.
+fn put_in_foreground(bash: &mut Command, terminal: &OwnedFd) -> io::Result<()> {
+    rustix::process::ioctl_tiocsctty(terminal)?;
+    // Held open, or drover would take a command that redirects all three streams for the end of the output.
+    rustix::stdio::dup2_stdout(terminal)?;
+    // The first two would override the terminal's size. Python's own line editor needs more than `TERM=dumb`.
+    bash.env_remove("COLUMNS").env_remove("LINES").env("PYTHON_BASIC_REPL", "1");
+    let claim = || {
+        // SAFETY: `signal` is given no handler, and stdin is open: it has just been made the terminal.
+        unsafe {
+            // A background group is stopped for claiming the terminal, unless it ignores this signal.
+            libc::signal(libc::SIGTTOU, libc::SIG_IGN);
+            rustix::termios::tcsetpgrp(
+                BorrowedFd::borrow_raw(libc::STDIN_FILENO),
+                rustix::process::getpid(),
+            )?;
+            libc::signal(libc::SIGTTOU, libc::SIG_DFL);
+        }
+        Ok(())
+    };
+    // SAFETY: `claim` makes only async-signal-safe calls, and does not allocate.
+    unsafe { bash.pre_exec(claim) };
+    Ok(())
 }
 
 #[cfg(target_os = "linux")]

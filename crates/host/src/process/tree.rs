@@ -6,7 +6,8 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group};
 
 /// Long enough for git to remove its lock files and for traps to run.
 const GRACE: Duration = Duration::from_millis(100);
@@ -15,7 +16,7 @@ const SWEEPS: u32 = 30;
 
 /// Asks every descendant to end, and then makes it.
 ///
-/// The supervisor exits from its main thread the moment that the last one is gone, so this runs to its end
+/// The supervisor exits from another thread the moment that the last one is gone, so this runs to its end
 /// only when a process cannot be killed.
 pub(super) fn end(group: Pid) {
     signal(group, Signal::TERM);
@@ -92,9 +93,25 @@ fn adopts_orphans() -> bool {
     false
 }
 
-/// Stays while the group has members that were not adopted, since nothing reports their exit.
-pub(super) fn wait_for_strays(group: Pid) {
-    while !adopts_orphans() && rustix::process::test_kill_process_group(group).is_ok() {
+/// Whether anything still runs, once the shell itself has been reaped.
+pub(super) fn has_survivors(group: Pid) -> bool {
+    loop {
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) | Err(Errno::INTR) => {}
+            Ok(None) => return true,
+            Err(_) => return has_strays(group),
+        }
+    }
+}
+
+pub(super) fn wait_for_survivors(group: Pid) {
+    while matches!(rustix::process::wait(WaitOptions::empty()), Ok(_) | Err(Errno::INTR)) {}
+    while has_strays(group) {
         sleep(GRACE);
     }
+}
+
+/// Whether the group has members that were not adopted. Nothing reports their exit.
+fn has_strays(group: Pid) -> bool {
+    !adopts_orphans() && rustix::process::test_kill_process_group(group).is_ok()
 }

@@ -1,12 +1,35 @@
 //! The messages on the socket between drover and a supervisor.
 //!
-//! Each is a list of fields that end in NUL. drover sends the directory and the command, and closes its
-//! half to have everything ended. The supervisor sends [`Report`]s of three fields.
+//! A request is one byte that carries the command's three streams, then the directory and the command.
+//! drover closes its half to have everything ended. The supervisor sends [`Report`]s of three fields.
+//! Every field ends in NUL.
 
-use std::ffi::OsStr;
-use std::io::{self, BufRead};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+
+use rustix::io::FdFlags;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags,
+};
+
+/// The command's ends of its stdin, stdout and stderr.
+pub(super) struct Ends {
+    pub(super) streams: [OwnedFd; 3],
+    /// They are one terminal, which is to control the command.
+    pub(super) terminal: bool,
+}
+
+pub(super) struct Request {
+    pub(super) ends: Ends,
+    pub(super) dir: PathBuf,
+    pub(super) command: Vec<u8>,
+}
 
 /// How the shell ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,17 +44,61 @@ pub struct Exit {
 pub(super) enum Report {
     /// The shell runs, in a process group with this id.
     Started(i32),
-    Exited(Exit),
+    Exited {
+        exit: Exit,
+        /// Children of the shell still run. The supervisor then takes no more commands, and exits with the last.
+        leftover: bool,
+    },
     /// The shell could not be started.
     Failed(String),
 }
 
-pub(super) fn request(dir: &Path, command: &str) -> Vec<u8> {
+impl Ends {
+    /// Opens a request. The socket is empty between commands, so there is always room.
+    pub(super) fn send(&self, socket: impl AsFd) -> io::Result<()> {
+        let streams = self.streams.each_ref().map(AsFd::as_fd);
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&streams));
+        let byte = [u8::from(self.terminal)];
+        rustix::net::sendmsg(socket, &[IoSlice::new(&byte)], &mut control, SendFlags::empty())?;
+        Ok(())
+    }
+
+    fn receive(socket: &UnixStream) -> io::Result<Self> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let mut byte = [0];
+        rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut byte)], &mut control, RecvFlags::empty())?;
+        let streams: Vec<OwnedFd> = match control.drain().next() {
+            Some(RecvAncillaryMessage::ScmRights(streams)) => streams.collect(),
+            _ => Vec::new(),
+        };
+        for stream in &streams {
+            rustix::io::fcntl_setfd(stream, FdFlags::CLOEXEC)?;
+        }
+        let streams = streams.try_into().map_err(|_| io::ErrorKind::UnexpectedEof)?;
+        Ok(Self { streams, terminal: byte == [1] })
+    }
+}
+
+impl Request {
+    pub(super) fn receive(socket: &UnixStream) -> io::Result<Self> {
+        let ends = Ends::receive(socket)?;
+        // Nothing follows a request until it has been answered, so the buffer cannot take too much.
+        let mut fields = BufReader::new(socket);
+        let dir = OsString::from_vec(field(&mut fields)?).into();
+        Ok(Self { ends, dir, command: field(&mut fields)? })
+    }
+}
+
+/// The part of a request that follows its [`Ends`].
+pub(super) fn fields(dir: &Path, command: &str) -> Vec<u8> {
     [dir.as_os_str().as_bytes(), b"\0", command.as_bytes(), b"\0"].concat()
 }
 
 /// Reads one field of a request. A request that was cut short is an error, so that half a command never runs.
-pub(super) fn field(socket: &mut impl BufRead) -> io::Result<Vec<u8>> {
+fn field(socket: &mut impl BufRead) -> io::Result<Vec<u8>> {
     let mut field = Vec::new();
     socket.read_until(0, &mut field)?;
     field.pop_if(|last| *last == 0).ok_or(io::ErrorKind::UnexpectedEof)?;
@@ -42,8 +109,9 @@ impl Report {
     pub(super) fn encode(&self) -> Vec<u8> {
         let (kind, number, text) = match self {
             Self::Started(group) => ("started", *group, &[][..]),
-            Self::Exited(Exit { code, dir }) => {
-                ("exited", *code, dir.as_ref().map_or(&[][..], |dir| dir.as_os_str().as_bytes()))
+            Self::Exited { exit: Exit { code, dir }, leftover } => {
+                let kind = if *leftover { "left" } else { "exited" };
+                (kind, *code, dir.as_ref().map_or(&[][..], |dir| dir.as_os_str().as_bytes()))
             }
             Self::Failed(reason) => ("failed", 0, reason.as_bytes()),
         };
@@ -57,10 +125,10 @@ impl Report {
         let number = str::from_utf8(number).ok()?.parse().ok()?;
         let report = match kind {
             b"started" => Self::Started(number),
-            b"exited" => Self::Exited(Exit {
-                code: number,
-                dir: (!text.is_empty()).then(|| OsStr::from_bytes(text).into()),
-            }),
+            b"exited" | b"left" => Self::Exited {
+                exit: Exit { code: number, dir: (!text.is_empty()).then(|| OsStr::from_bytes(text).into()) },
+                leftover: kind == b"left",
+            },
             _ => Self::Failed(String::from_utf8_lossy(text).into_owned()),
         };
         *received = rest.to_vec();

@@ -19,34 +19,34 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Prints one line with the ids of the shell, a plain child, one that ignores SIGTERM, and an orphan in a
 /// process group of its own.
-const FAMILY: &str = "sleep 300 & plain=$!; (trap '' TERM; exec sleep 300) & deaf=$!; \
+pub(crate) const FAMILY: &str = "sleep 300 & plain=$!; (trap '' TERM; exec sleep 300) & deaf=$!; \
     if command -v setsid >/dev/null; then orphan=$(setsid sleep 300 >/dev/null & echo $!); fi; \
     echo $$ $plain $deaf $orphan";
 
-fn command<'a>(text: &'a str, dir: &'a std::path::Path) -> Command<'a> {
+pub(crate) fn command<'a>(text: &'a str, dir: &'a std::path::Path) -> Command<'a> {
     Command { text, dir, timeout: PATIENCE, streams: Streams::Merged, moves_shell: true }
 }
 
-async fn try_run(workspace: &Workspace, text: &str) -> Result<(Finished, String), ShellError> {
+pub(crate) async fn try_run(workspace: &Workspace, text: &str) -> Result<(Finished, String), ShellError> {
     let (shell, mut output) = (workspace.shell(), Vec::new());
     let collect = |_, bytes: &[u8]| output.extend_from_slice(bytes);
     let finished = shell.run(command(text, &shell.dir()), &CancellationToken::new(), collect).await?;
     Ok((finished, String::from_utf8(output).unwrap()))
 }
 
-async fn run(workspace: &Workspace, text: &str) -> (Ending, String) {
+pub(crate) async fn run(workspace: &Workspace, text: &str) -> (Ending, String) {
     let (finished, output) = try_run(workspace, text).await.unwrap();
     (finished.ending, output)
 }
 
-fn alive(ids: &str) -> usize {
+pub(crate) fn alive(ids: &str) -> usize {
     assert!(!ids.trim().is_empty());
     ids.split_whitespace()
         .filter(|id| test_kill_process(Pid::from_raw(id.parse().unwrap()).unwrap()).is_ok())
         .count()
 }
 
-async fn eventually(condition: impl Fn() -> bool) {
+pub(crate) async fn eventually(condition: impl Fn() -> bool) {
     let wait = async {
         while !condition() {
             tokio::time::sleep(Duration::from_millis(5)).await;
@@ -161,7 +161,7 @@ async fn dropping_a_call_ends_every_descendant() {
     eventually(|| alive(&scratch.get("ids")) == 0).await;
 }
 
-fn stand_in(scratch: &Scratch, text: &str) -> std::process::Command {
+pub(crate) fn stand_in(scratch: &Scratch, text: &str) -> std::process::Command {
     let mut command = std::process::Command::new(STAND_IN);
     command
         .arg(text)

@@ -3,10 +3,12 @@
 mod commands;
 mod edits;
 mod images;
+mod interaction;
 mod output;
 mod patches;
 mod reading;
 mod repositories;
 mod scratch;
 mod searching;
+mod supervisors;
 mod writing;
