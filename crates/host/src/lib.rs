@@ -17,6 +17,7 @@ pub mod process;
 pub mod search;
 mod spill;
 mod workspace;
+pub mod worktree;
 
 pub use capture::Capture;
 pub use excerpt::clip;

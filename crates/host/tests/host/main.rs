@@ -11,4 +11,5 @@ mod repositories;
 mod scratch;
 mod searching;
 mod supervisors;
+mod worktrees;
 mod writing;
