@@ -9,25 +9,60 @@ const MAX_DEPTH: usize = 24;
 /// Loops are walked more than once, so the length of a command does not bound the work.
 const MAX_STEPS: usize = 5_000;
 
+pub(crate) struct Grade {
+    pub(crate) risk: Autonomy,
+    pub(crate) rule: String,
+    /// The first cause that makes it more than a read or a check.
+    pub(crate) beyond_checks: Option<String>,
+}
+
 pub(crate) struct Grader<'a> {
     pub(crate) policy: &'a Policy,
     risk: Autonomy,
     rule: String,
+    beyond_checks: Option<String>,
     depth: usize,
     steps: usize,
 }
 
 impl<'a> Grader<'a> {
     pub(crate) fn new(policy: &'a Policy) -> Self {
-        Self { policy, risk: Autonomy::Off, rule: "it only reads".into(), depth: 0, steps: 0 }
+        Self {
+            policy,
+            risk: Autonomy::Off,
+            rule: "it only reads".into(),
+            beyond_checks: None,
+            depth: 0,
+            steps: 0,
+        }
     }
 
     /// Among causes of equal risk, the first is the one that is reported.
     pub(crate) fn raise(&mut self, risk: Autonomy, rule: impl Into<String>) {
+        let rule = rule.into();
+        if risk > Autonomy::Off {
+            self.exceed_checks(rule.clone());
+        }
+        self.raise_as_check(risk, rule);
+    }
+
+    /// As [`raise`](Self::raise), for a cause that is part of running a check.
+    pub(crate) fn raise_as_check(&mut self, risk: Autonomy, rule: impl Into<String>) {
         if risk > self.risk {
             self.risk = risk;
             self.rule = rule.into();
         }
+    }
+
+    pub(crate) fn exceed_checks(&mut self, rule: String) {
+        self.beyond_checks.get_or_insert(rule);
+    }
+
+    /// Runs `grade`, and takes all that it finds for part of a check.
+    pub(crate) fn as_check(&mut self, grade: impl FnOnce(&mut Self)) {
+        let earlier = self.beyond_checks.take();
+        grade(self);
+        self.beyond_checks = earlier;
     }
 
     /// Runs `grade`, and returns the risk that it alone found.
@@ -59,8 +94,8 @@ impl<'a> Grader<'a> {
         self.depth -= 1;
     }
 
-    pub(crate) fn finish(self) -> (Autonomy, String) {
-        (self.risk, self.rule)
+    pub(crate) fn finish(self) -> Grade {
+        Grade { risk: self.risk, rule: self.rule, beyond_checks: self.beyond_checks }
     }
 }
 

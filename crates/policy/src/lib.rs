@@ -12,14 +12,15 @@ use std::path::PathBuf;
 
 use drover_protocol::{Autonomy, Effect};
 
-use crate::grader::Grader;
+use crate::grader::{Grade, Grader};
 
 /// How much a session may do, and where. Paths are absolute, with symlinks resolved.
 #[derive(Debug, Clone)]
 pub struct Policy {
     pub autonomy: Autonomy,
-    /// Allows everything. Calls are still graded.
+    /// Allows everything in the scope. Calls are still graded.
     pub skip_permissions: bool,
+    pub scope: Scope,
     pub workspace: PathBuf,
     /// What `~` and `$HOME` stand for in a command.
     pub home: Option<PathBuf>,
@@ -27,18 +28,31 @@ pub struct Policy {
     pub protected: Vec<PathBuf>,
 }
 
+/// A limit that no level of autonomy and no approval lifts. The narrower of two is the lesser.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    /// Nothing that is graded above off.
+    ReadOnly,
+    /// Reads, and commands that build, test, lint or type-check. What those write by themselves is not limited.
+    Checks,
+    #[default]
+    Any,
+}
+
 /// Whether a call may go ahead.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
     Allow,
     Ask,
+    /// The call is outside the policy's [`Scope`].
+    Deny,
 }
 
 /// A decision, and its grounds.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Verdict {
     pub decision: Decision,
-    /// The lowest level that runs the call unasked.
+    /// The lowest level that runs the call unasked, if it is in scope.
     pub risk: Autonomy,
     /// A short clause that names the cause, such as "`git push` changes a remote".
     pub rule: String,
@@ -54,15 +68,18 @@ pub fn decide(policy: &Policy, effects: &[Effect]) -> Verdict {
         match effect {
             Effect::Read { .. } => {}
             Effect::Write { path } => grader.write_file(path),
+            Effect::Type { .. } => grader.raise(Autonomy::Medium, "input can steer a running command"),
+            Effect::Fetch { .. } => grader.raise(Autonomy::Low, "it sends a request over the network"),
             Effect::Run { command, cwd } => moves |= grader.run(command, cwd),
         }
     }
-    let (risk, rule) = grader.finish();
-    let allowed = policy.skip_permissions || risk <= policy.autonomy;
-    Verdict {
-        decision: if allowed { Decision::Allow } else { Decision::Ask },
-        risk,
-        rule,
-        independent: risk == Autonomy::Off && !moves,
-    }
+    let Grade { risk, rule, beyond_checks } = grader.finish();
+    let (decision, rule) = match (policy.scope, beyond_checks) {
+        (Scope::ReadOnly, _) if risk > Autonomy::Off => (Decision::Deny, rule),
+        (Scope::Checks, _) if risk == Autonomy::High => (Decision::Deny, rule),
+        (Scope::Checks, Some(cause)) => (Decision::Deny, cause),
+        _ if policy.skip_permissions || risk <= policy.autonomy => (Decision::Allow, rule),
+        _ => (Decision::Ask, rule),
+    };
+    Verdict { decision, risk, rule, independent: risk == Autonomy::Off && !moves }
 }

@@ -1,5 +1,6 @@
 //! Grades one program with its arguments, by its row in the table.
 
+mod checks;
 mod find;
 mod flags;
 mod languages;
@@ -11,7 +12,7 @@ use std::path::Path;
 use drover_protocol::Autonomy::{self, High, Medium, Off};
 
 use self::flags::Parsed;
-use self::table::{Operands, Role, Row};
+use self::table::{Operands, Role, Row, lists};
 use crate::argument::{Arg, Shape};
 use crate::grader::{Grader, quote};
 use crate::places::Dirs;
@@ -77,14 +78,26 @@ impl Grader<'_> {
         let Some((parsed, row)) = rows.find(|(parsed, row)| parsed.fits(row)) else { return false };
         let path = if parent.is_empty() { name.into() } else { format!("{parent}/{name}") };
         let who = quote(&path.trim_end_matches(['/', '*', '.']).replace('/', " "));
+        if row.risk > Off
+            && let Some(rule) = checks::objection(&who, &row, args, &parsed.operands)
+        {
+            self.exceed_checks(rule);
+        }
         self.nested(|grader| grader.call(Call { who, path, row, parsed, site: site.clone() }));
         true
     }
 
     fn call(&mut self, mut call: Call) {
-        self.raise(call.row.risk, format!("{} {}", call.who, call.row.does));
-        self.flags(&mut call);
-        self.operands(&call);
+        self.raise_as_check(call.row.risk, format!("{} {}", call.who, call.row.does));
+        // The paths that a check is given are its build output, or the files that it looks at.
+        match call.row.check {
+            Some(_) => self.as_check(|grader| grader.flags(&mut call)),
+            None => self.flags(&mut call),
+        }
+        match call.row.check {
+            Some(_) if call.row.operands.are_paths() => self.as_check(|grader| grader.operands(&call)),
+            _ => self.operands(&call),
+        }
         let names_its_files = call.row.operands.are_paths() && !call.parsed.operands.is_empty();
         if call.row.risk > Off && !names_its_files && !self.holds(&call.site.dirs) {
             self.raise(High, format!("{} may be working outside the workspace", call.who));
@@ -131,7 +144,7 @@ impl Grader<'_> {
             // It takes a file with a hostile name, which is no worse than a hostile build script.
             let rule =
                 format!("{who} would take a file named like a flag for one; start {} with `./`", arg.shown());
-            self.raise(worst.min(Medium), rule);
+            self.raise_as_check(worst.min(Medium), rule);
         } else {
             self.raise(
                 worst,
@@ -217,7 +230,7 @@ impl Grader<'_> {
             && call.path == "cargo"
             && toolchain.exact().is_some_and(|text| text.starts_with('+'))
         {
-            self.raise(Medium, "`cargo` may install a toolchain");
+            self.raise_as_check(Medium, "`cargo` may install a toolchain");
             self.by_name("", "cargo", args, &call.site);
             return;
         }
@@ -241,7 +254,7 @@ impl Grader<'_> {
             return self
                 .raise(High, format!("{who} runs {}, which may be outside the workspace", file.shown()));
         }
-        self.raise(Medium, format!("{who} runs {}", file.shown()));
+        self.raise_as_check(Medium, format!("{who} runs {}", file.shown()));
         let start = file.text.rfind('/').map_or(0, |slash| slash + 1);
         self.tasks(who, &[file.tail(start)]);
         if !self.holds(dirs) {
@@ -251,13 +264,10 @@ impl Grader<'_> {
 
     /// What a project's task does cannot be seen, but its name is a fair warning.
     fn tasks(&mut self, who: &str, names: &[Arg]) {
-        for name in
-            names.iter().filter(|name| !name.text.starts_with('-') && !name.text.contains(['=', '/', ' ']))
-        {
-            let text = name.text.to_ascii_lowercase();
-            let has =
-                |list: &str| text.split(|c: char| !c.is_alphanumeric()).any(|word| table::lists(list, word));
-            if has(FAR_REACHING) && !has("test tests spec build check lint") {
+        self.changing_tasks(who, names);
+        for name in names.iter().filter(|name| is_task(name)) {
+            if has_word(&name.text, FAR_REACHING) && !has_word(&name.text, "test tests spec build check lint")
+            {
                 self.raise(
                     High,
                     format!("{who} runs {}, whose name says that it reaches outside", name.shown()),
@@ -276,6 +286,14 @@ impl Grader<'_> {
             self.raise(Medium, format!("{} may assign to a variable", call.who));
         }
     }
+}
+
+fn is_task(name: &Arg) -> bool {
+    !name.text.starts_with('-') && !name.text.contains(['=', '/', ' '])
+}
+
+fn has_word(name: &str, list: &str) -> bool {
+    name.to_ascii_lowercase().split(|c: char| !c.is_alphanumeric()).any(|word| lists(list, word))
 }
 
 fn is_plain_setting(setting: &Arg) -> bool {

@@ -14,7 +14,7 @@ use std::path::Path;
 use drover_protocol::Autonomy::High;
 
 use self::syntax::{Body, Command, Joint, Redirect, Word};
-pub(crate) use self::variables::Scope;
+pub(crate) use self::variables::Visibility;
 use crate::argument::{Arg, Shape, is_digits};
 use crate::grader::Grader;
 use crate::places::Dirs;
@@ -149,7 +149,7 @@ impl Grader<'_> {
                     for value in &values {
                         let value = if value.shape == Shape::Split { Arg::unknown() } else { value.clone() };
                         shell.now = entry.clone();
-                        grader.set(name, value, Scope::Shell, shell);
+                        grader.set(name, value, Visibility::Shell, shell);
                         grader.sequence(body, shell);
                     }
                 });
@@ -185,9 +185,9 @@ impl Grader<'_> {
         for (name, word) in assignments {
             let value = self.value(word, shell);
             if words.is_empty() {
-                self.set(name, value, Scope::Shell, shell);
+                self.set(name, value, Visibility::Shell, shell);
             } else if !(reads && name == "IFS") {
-                self.assignment(name, &value, Scope::Environment);
+                self.assignment(name, &value, Visibility::Environment);
                 shell.now.variables.remove(name);
             }
         }

@@ -19,6 +19,10 @@ pub(super) struct Row {
     pub(super) max_operands: Option<usize>,
     /// Operands that come before a wrapped command.
     pub(super) skip: usize,
+    /// Marks a check. If it lists words, it is one only with one of them.
+    pub(super) check: Option<&'static str>,
+    /// Arguments with which it is no longer a check.
+    pub(super) unless: &'static str,
 }
 
 /// What a flag means.
@@ -116,10 +120,14 @@ impl Row {
             closed: false,
             max_operands: None,
             skip: 0,
+            check: None,
+            unless: "",
         };
         for (key, value) in clauses {
             match key {
                 "operands" => row.operands = operands(value)?,
+                "check" => row.check = Some(value),
+                "unless" => row.unless = value,
                 "max" => row.max_operands = Some(value.parse().ok()?),
                 "skip" => row.skip = value.parse().ok()?,
                 _ => row.flags.push((role(key)?, value)),
@@ -219,6 +227,8 @@ mod tests {
     fn every_row_parses_and_lists_only_flags() {
         for (parents, names, clauses) in entries() {
             let row = Row::parse(clauses).unwrap_or_else(|| panic!("[{parents}] {names} does not parse"));
+            assert!(row.check.is_some() || row.unless.is_empty(), "[{parents}] {names} is not a check");
+            assert!(row.check.is_none() || row.risk > Autonomy::Off, "[{parents}] {names} only reads");
             for flag in row.flags.iter().flat_map(|(_, flags)| flags.split_ascii_whitespace()) {
                 assert!(flag.starts_with('-'), "[{parents}] {names} lists {flag}");
             }

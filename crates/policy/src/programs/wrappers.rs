@@ -6,7 +6,7 @@ use super::Call;
 use super::table::Role;
 use crate::argument::{Arg, Shape};
 use crate::grader::Grader;
-use crate::shell::Scope;
+use crate::shell::Visibility;
 
 /// Syntax that a plain `sh` reads as redirects or as separate commands.
 const BASH_ONLY: [&str; 4] = ["[[", "((", "$'", "&>"];
@@ -20,7 +20,7 @@ impl Grader<'_> {
             && let Some((name, _)) =
                 first.text.split_once('=').filter(|_| call.path == "env" && !first.is_many())
         {
-            self.assignment(name, &first.tail(name.len() + 1), Scope::Environment);
+            self.assignment(name, &first.tail(name.len() + 1), Visibility::Environment);
             command = rest;
         }
         match command {
@@ -86,10 +86,15 @@ impl Grader<'_> {
         let operands = parsed.operands.as_slice();
         if let Some(module) = parsed.values(Role::Module).next() {
             if !module.exact().is_some_and(|name| self.by_name("", name, operands, site)) {
+                self.unknown_module(who, module);
                 self.tasks(who, std::slice::from_ref(module));
                 self.tasks(who, operands);
             }
         } else if parsed.has(Role::Code) {
+            // A jar is graded like inline code, but is a file.
+            if parsed.flags.iter().any(|flag| flag.role == Role::Code && flag.name != "-jar") {
+                self.exceed_checks(format!("{who} runs inline code"));
+            }
             if parsed.values(Role::Code).any(|code| code.shape > Shape::Counted && code.text.is_empty()) {
                 self.raise(High, format!("{who} runs code that is known only at run time"));
             }
@@ -98,6 +103,8 @@ impl Grader<'_> {
             self.tasks(who, args);
         } else if site.piped {
             self.raise(High, format!("{who} runs another command's output"));
+        } else {
+            self.exceed_checks(format!("{who} runs code from its input"));
         }
     }
 }

@@ -3,7 +3,7 @@
 use drover_protocol::Autonomy::{High, Medium};
 
 use super::syntax::is_name;
-use super::{Scope, Shell};
+use super::{Shell, Visibility};
 use crate::argument::{Arg, Shape};
 use crate::grader::{Grader, quote};
 use crate::places::Dirs;
@@ -22,12 +22,12 @@ impl Grader<'_> {
             "export" => {
                 for variable in args {
                     let value = shell.now.variables.get(&variable.text).cloned().unwrap_or_else(Arg::unknown);
-                    self.name_variable(variable, value, Scope::Environment, shell);
+                    self.name_variable(variable, value, Visibility::Environment, shell);
                 }
             }
             "unset" => args
                 .iter()
-                .for_each(|variable| self.name_variable(variable, Arg::unknown(), Scope::Shell, shell)),
+                .for_each(|variable| self.name_variable(variable, Arg::unknown(), Visibility::Shell, shell)),
             "read" => self.read(args, shell),
             "set" => self.shell_options(args),
             "source" | "." => {
@@ -37,7 +37,7 @@ impl Grader<'_> {
             "kill"
                 if args.last().is_some_and(is_own_job) && args.iter().rev().skip(1).all(is_signal_or_job) =>
             {
-                self.raise(Medium, "`kill` ends a job that the command started");
+                self.raise_as_check(Medium, "`kill` ends a job that the command started");
             }
             "test" | "[" => self.test(args),
             "[[" => self.conditional(args),
@@ -56,9 +56,9 @@ impl Grader<'_> {
     }
 
     /// Sets a variable that an argument names. A subscript in such a name would be evaluated.
-    fn name_variable(&mut self, variable: &Arg, value: Arg, scope: Scope, shell: &mut Shell) {
+    fn name_variable(&mut self, variable: &Arg, value: Arg, visibility: Visibility, shell: &mut Shell) {
         match variable.exact().filter(|name| is_name(name)) {
-            Some(name) => self.set(name, value, scope, shell),
+            Some(name) => self.set(name, value, visibility, shell),
             None => self.raise(High, format!("{} is not a plain variable name", variable.shown())),
         }
     }
@@ -71,7 +71,7 @@ impl Grader<'_> {
                 Some("-r" | "-s" | "-a" | "-ra") => {}
                 Some("-d" | "-rd" | "-n" | "-t" | "-u")
                     if args.next().is_some_and(|value| !value.is_many()) => {}
-                _ => self.name_variable(arg, Arg::unknown(), Scope::Shell, shell),
+                _ => self.name_variable(arg, Arg::unknown(), Visibility::Shell, shell),
             }
         }
     }

@@ -3,7 +3,7 @@
 use drover_protocol::Autonomy::{High, Medium};
 
 use super::syntax::{Body, Command, Joint, Piece, Word, is_name, is_name_char};
-use super::{Scope, Shell};
+use super::{Shell, Visibility};
 use crate::argument::{Arg, Shape};
 use crate::grader::{Grader, quote};
 
@@ -133,7 +133,7 @@ impl Grader<'_> {
                     self.operand_of_arithmetic(&self.variable(token, shell));
                 }
                 if shell.now.variables.contains_key(token) || next.starts_with('=') {
-                    self.set(token, Arg::number(), Scope::Shell, shell);
+                    self.set(token, Arg::number(), Visibility::Shell, shell);
                 }
             }
             leading = false;

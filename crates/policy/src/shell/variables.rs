@@ -16,6 +16,8 @@ const STEERING: &str = "PATH LD_* DYLD_* GIT_* *PAGER EDITOR VISUAL BROWSER LESS
 /// Tools read them for options and search paths, and they may already be exported.
 const CONFIGURING: &str =
     "*PATH *HOME *OPTIONS *OPTS *FLAGS *CONFIG *_CONFIG_FILE TMPDIR npm_config_* *_proxy *_PROXY";
+/// They make tests rewrite their snapshots.
+const BLESSING: &str = "UPDATE_* *_UPDATE *BLESS";
 /// They only change how output looks, or who is named in a commit.
 const COSMETIC: &str = "LANG LANGUAGE LC_* TZ TERM COLUMNS LINES NO_COLOR FORCE_COLOR CLICOLOR* CI GREP_COLORS \
     GIT_AUTHOR_* GIT_COMMITTER_* GIT_TERMINAL_PROMPT GIT_OPTIONAL_LOCKS";
@@ -25,7 +27,7 @@ const IDLE_PROGRAMS: [&str; 4] = ["", "cat", "true", ":"];
 
 /// Who sees a variable.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Scope {
+pub(crate) enum Visibility {
     Shell,
     Environment,
 }
@@ -39,21 +41,25 @@ fn listed(list: &str, name: &str) -> bool {
 }
 
 impl Grader<'_> {
-    pub(crate) fn assignment(&mut self, name: &str, value: &Arg, scope: Scope) {
+    pub(crate) fn assignment(&mut self, name: &str, value: &Arg, visibility: Visibility) {
         if listed(COSMETIC, name) || listed(HELPERS, name) && IDLE_PROGRAMS.iter().any(|idle| value.is(idle))
         {
             return;
         }
-        let exported = scope == Scope::Environment && name.contains(|c: char| c.is_ascii_uppercase());
+        let exported =
+            visibility == Visibility::Environment && name.contains(|c: char| c.is_ascii_uppercase());
         if listed(STEERING, name) {
             self.raise(High, format!("setting {} changes what runs", quote(name)));
         } else if exported || listed(CONFIGURING, name) {
-            self.raise(Medium, format!("setting {} may change what a program does", quote(name)));
+            self.raise_as_check(Medium, format!("setting {} may change what a program does", quote(name)));
+            if listed(BLESSING, name) && !["0", "no", "false"].iter().any(|off| value.is(off)) {
+                self.exceed_checks(format!("setting {} makes tests rewrite what they expect", quote(name)));
+            }
         }
     }
 
-    pub(super) fn set(&mut self, name: &str, value: Arg, scope: Scope, shell: &mut Shell) {
-        self.assignment(name, &value, scope);
+    pub(super) fn set(&mut self, name: &str, value: Arg, visibility: Visibility, shell: &mut Shell) {
+        self.assignment(name, &value, visibility);
         shell.now.variables.insert(name.into(), value);
     }
 }

@@ -6,12 +6,14 @@ use proptest::prelude::*;
 use crate::grade;
 
 /// A table has `[level]` headings, `#` comments and a command a line, where `⏎` stands for a newline.
-fn cases(table: &str) -> Vec<(&str, String)> {
+pub(crate) fn cases(table: &str) -> Vec<(&str, String)> {
     let mut level = "";
     let mut cases = Vec::new();
     for line in table.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         match line {
-            "[off]" | "[low]" | "[medium]" | "[high]" => level = line.trim_matches(['[', ']']),
+            "[off]" | "[low]" | "[medium]" | "[high]" | "[check]" | "[change]" => {
+                level = line.trim_matches(['[', ']'])
+            }
             command => cases.push((level, command.replace('⏎', "\n"))),
         }
     }
