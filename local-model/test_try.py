@@ -14,7 +14,7 @@ TRY = Path(__file__).resolve().parent.parent / "try"
 SYSTEM_TOOLS = "awk bash cat cp cut dirname du env head ln mkdir mv readlink rm sleep tail touch uname"
 
 DROVER = """
-[ "$1" = models ] && exit "${MODELS_STATUS:-2}"
+[ "$1" = models ] && { echo "${MODELS_ERROR:-No model is set up.}" >&2; exit "${MODELS_STATUS:-2}"; }
 printf '%s\\n' "$PWD" "${LLAMACPP_BASE_URL:-}" "$(cat)" "$@"
 [ -z "${HANG:-}" ] || { trap 'exit 130' TERM; echo hanging; while kill -0 $PPID; do sleep 0.1; done; }
 exit "${STATUS:-0}"
@@ -97,6 +97,13 @@ class TryTest(unittest.TestCase):
             self.assertIn("only shows the plumbing", errors)
             self.assertEqual("to remove" in errors, first)
             self.assert_server_ends()
+
+    def test_broken_settings_are_shown_and_nothing_is_downloaded(self) -> None:
+        for error in ["cannot use the settings", "unknown model"]:
+            status, output, errors = self.finish("a task", MODELS_ERROR=error)
+            self.assertEqual((status, output), (2, []))
+            self.assertIn(error, errors)
+        self.assertFalse((self.home / ".cache").exists())
 
     def test_an_interrupted_set_up_resumes(self) -> None:
         self.assertEqual(self.finish("a task", INTERRUPT="1")[0], 1)

@@ -6,6 +6,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use drover_protocol::{Autonomy, Effort};
 
+const EFFORTS: &[&str] = &["off", "none", "minimal", "low", "medium", "high", "xhigh", "max"];
+
 /// A coding agent for any model, on your own machine.
 #[derive(Debug, Parser)]
 #[command(name = "drover", version, max_term_width = 100)]
@@ -20,7 +22,7 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Run a task to its end. The answer goes to stdout and progress to stderr
     Exec(Box<Exec>),
-    /// List, show and delete saved sessions
+    /// Look at, rewind, compact and delete saved sessions
     #[command(subcommand)]
     Session(SessionCommand),
     /// Run JavaScript that calls drover's tools, with no model
@@ -29,6 +31,9 @@ pub(crate) enum Command {
     /// See which model drover would use
     #[command(subcommand)]
     Models(ModelsCommand),
+    /// See the tools that a model can call
+    #[command(subcommand)]
+    Tools(ToolsCommand),
 }
 
 #[derive(Debug, Args)]
@@ -47,6 +52,7 @@ pub(crate) struct Logging {
 #[derive(Debug, Args)]
 pub(crate) struct Exec {
     /// The task. Text piped to stdin is added to it, or stands in for it
+    #[arg(allow_hyphen_values = true, value_parser = task)]
     pub(crate) prompt: Option<String>,
     /// Read the task, or more of it, from a file; `-` waits for all of stdin
     #[arg(short, long, value_name = "PATH")]
@@ -57,6 +63,9 @@ pub(crate) struct Exec {
     /// The form of stdout
     #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     pub(crate) output_format: Format,
+    /// With stream-json, stdin carries prompts, answers and cancels, an object a line, until it closes
+    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    pub(crate) input_format: InputFormat,
     /// Make the answer JSON that satisfies this JSON Schema: a file, or the schema itself
     #[arg(long, value_name = "PATH|JSON")]
     pub(crate) output_schema: Option<String>,
@@ -75,6 +84,76 @@ pub(crate) struct Exec {
     pub(crate) model: ModelFlags,
     #[command(flatten)]
     pub(crate) session: SessionFlags,
+    #[command(flatten)]
+    pub(crate) spec: SpecFlags,
+    #[command(flatten)]
+    pub(crate) tools: ToolFlags,
+    /// List the tools that this run would have, and exit
+    #[arg(long)]
+    pub(crate) list_tools: bool,
+    /// Work in a git worktree on this branch [default: <current>-wt]. It is removed afterwards if clean
+    #[arg(short, long, value_name = "BRANCH", help_heading = "Worktree")]
+    pub(crate) worktree: Option<Option<String>>,
+    /// The folder that holds worktrees [default: the one that holds the repository]
+    #[arg(long, value_name = "PATH", help_heading = "Worktree")]
+    pub(crate) worktree_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum InputFormat {
+    Text,
+    StreamJson,
+}
+
+#[derive(Debug, Default, Args)]
+#[command(next_help_heading = "Spec mode")]
+pub(crate) struct SpecFlags {
+    /// Stay read-only until a plan is approved and saved
+    #[arg(long)]
+    pub(crate) use_spec: bool,
+    /// The model that plans [default: the one that works]
+    #[arg(long, value_name = "MODEL")]
+    pub(crate) spec_model: Option<String>,
+    /// How hard it reasons
+    #[arg(long, value_name = "LEVEL", ignore_case = true, value_parser = named::<Effort>(EFFORTS))]
+    pub(crate) spec_reasoning_effort: Option<Effort>,
+}
+
+#[derive(Debug, Default, Args)]
+#[command(next_help_heading = "Tools")]
+pub(crate) struct ToolFlags {
+    /// Remove these tools, from scripts and subagents too (a list, with commas or spaces)
+    #[arg(long, value_name = "NAMES", aliases = ["remove-tools", "remove-tool"])]
+    pub(crate) disabled_tools: Vec<String>,
+    /// Remove all tools but these
+    #[arg(long, value_name = "NAMES", alias = "only-tools")]
+    pub(crate) restrict_tools: Vec<String>,
+    /// Declare these tools up front, beyond the profile's
+    #[arg(long, value_name = "NAMES", alias = "add-tools")]
+    pub(crate) additional_tools: Vec<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum ToolsCommand {
+    /// List the tools, and how the model learns of each
+    List(ToolsQuery),
+    /// Print each tool's description and JSON Schema, one object a line
+    Schemas(ToolsQuery),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ToolsQuery {
+    /// As this model gets them
+    #[arg(short, long)]
+    pub(crate) model: Option<String>,
+    /// As this profile gives them [default: the model's, or `default`]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) profile: Option<String>,
+    /// One JSON object a line
+    #[arg(long)]
+    pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) tools: ToolFlags,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -85,7 +164,7 @@ pub(crate) enum Format {
     StreamJson,
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Permissions")]
 pub(crate) struct Authority {
     /// What may run: off only reads, low also edits, medium also builds, tests and commits, high is all
@@ -108,7 +187,7 @@ pub(crate) struct ModelFlags {
     pub(crate) model: Option<String>,
     /// How hard the model reasons [default: the model's own]
     #[arg(short, long, value_name = "LEVEL", ignore_case = true,
-        value_parser = named::<Effort>(&["off", "none", "minimal", "low", "medium", "high", "xhigh", "max"]))]
+        value_parser = named::<Effort>(EFFORTS))]
     pub(crate) reasoning_effort: Option<Effort>,
     /// The prompt and tools to give the model; `minimal` suits small ones [default: by model]
     #[arg(long, value_name = "NAME")]
@@ -163,11 +242,82 @@ pub(crate) enum SessionCommand {
         #[arg(long)]
         json: bool,
     },
-    /// Delete a session for good
+    /// Write a session as Markdown, or as one self-contained HTML page
+    Export {
+        /// The session's id, or its start
+        id: String,
+        /// [default: html for a file that ends in .html, else markdown]
+        #[arg(long, ignore_case = true)]
+        format: Option<ExportFormat>,
+        /// Write to this file, not to stdout
+        #[arg(short, long, value_name = "PATH")]
+        output: Option<PathBuf>,
+    },
+    /// Break down what fills the model's context window
+    Context {
+        /// The session's id, or its start
+        id: String,
+        /// One JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Replace a session's history with a summary now
+    Compact {
+        /// The session's id, or its start
+        id: String,
+        /// What the summary should dwell on
+        instructions: Option<String>,
+    },
+    /// Go back to just before one of your prompts. It previews, and asks first
+    Rewind(RewindFlags),
+    /// Show how much disk drover uses, and free checkpoints and saved outputs. Conversations stay
+    Prune {
+        /// Keep this many megabytes of the newest checkpoints
+        #[arg(long, value_name = "MB", default_value = "0")]
+        keep_mb: u64,
+        /// Only show the disk use
+        #[arg(long)]
+        dry_run: bool,
+        /// One JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Delete a session for good. Its checkpoints and saved outputs go with `prune`
     Delete {
         /// The session's id, or its start
         id: String,
     },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum ExportFormat {
+    #[value(alias = "md")]
+    Markdown,
+    Html,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct RewindFlags {
+    /// The session's id, or its start
+    pub(crate) id: String,
+    /// The prompt to go back before, as `session show` numbers them
+    #[arg(long, value_name = "N", required_unless_present = "undo")]
+    pub(crate) turn: Option<usize>,
+    /// Undo the last rewind
+    #[arg(long, conflicts_with_all = ["turn", "files", "files_only"])]
+    pub(crate) undo: bool,
+    /// Put the files back as well as the conversation
+    #[arg(long)]
+    pub(crate) files: bool,
+    /// Put the files back, and leave the conversation
+    #[arg(long, conflicts_with = "files")]
+    pub(crate) files_only: bool,
+    /// Put back files in conflict too. What they hold is saved, so --undo returns it
+    #[arg(long)]
+    pub(crate) force: bool,
+    /// Do it without asking
+    #[arg(short, long)]
+    pub(crate) yes: bool,
 }
 
 #[derive(Debug, Subcommand)]
@@ -200,6 +350,12 @@ where
     T: serde::de::DeserializeOwned + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.to_ascii_lowercase().into()))
+}
+
+/// A task may be a list that starts with a dash, but a mistyped flag is no task.
+fn task(text: &str) -> Result<String, &'static str> {
+    let is_flag = text.len() > 1 && text.starts_with('-') && !text.contains(char::is_whitespace);
+    if is_flag { Err("there is no such flag") } else { Ok(text.into()) }
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

@@ -1,46 +1,87 @@
-//! `drover exec`: sets a session up, sends it one prompt, and reports until the turn ends.
+//! `drover exec`: sets a session up, and is its client until the work is done.
 
+mod client;
 mod input;
 mod json;
 mod progress;
 mod report;
+mod seats;
+
+use std::path::PathBuf;
 
 use drover_config::Settings;
-use drover_engine::{Gate, Journal, Saving, Session, Store, Stored, Toolbox, Wishes};
-use drover_model::{Client, Model, Profile, Timeouts};
-use drover_protocol::{Limits, Operation, Prompt, Setup};
-use tokio::sync::mpsc;
+use drover_engine::{Gate, Journal, Saving, Session, Store, Stored};
+use drover_host::worktree::{self, Closed, Worktree};
+use drover_protocol::{Limits, Operation, Prompt};
 
+use self::client::Client;
 use self::input::Input;
 use self::report::Report;
-use crate::args::{Exec, ModelFlags, SessionFlags};
+use self::seats::Seats;
+use crate::args::{Exec, Format, InputFormat, SessionFlags};
 use crate::exit::{Exit, Failure};
-use crate::place::Place;
-use crate::{interrupts, models, terminal};
+use crate::place::{self, Place};
+use crate::{interrupts, terminal, tools};
 
-pub(crate) async fn run(args: Exec) -> Result<Exit, Failure> {
+/// With `opening`, that is sent in place of a task.
+pub(crate) async fn run(
+    mut args: Exec,
+    opening: Option<Operation>,
+    ready: Result<(), Failure>,
+) -> Result<Exit, Failure> {
     let mut report = Report::new(args.output_format);
-    execute(args, &mut report).await.inspect_err(|failure| report.failure(failure))
+    // In `-w "fix it"` the words are the task, since a branch's name has no spaces.
+    if let (None, Some(branch)) = (&args.prompt, &mut args.worktree) {
+        args.prompt = branch.take_if(|words| words.contains(char::is_whitespace));
+    }
+    let ran = async {
+        ready?;
+        let mut settings = place::settings(args.settings.as_deref())?;
+        if let Some(folder) = &args.worktree_dir {
+            settings.worktree_folder = Some(std::path::absolute(folder).map_err(Failure::usage)?);
+        }
+        let dir = place::directory(args.authority.cwd.as_deref())?;
+        let worktree =
+            args.worktree.as_ref().map(|branch| enter(&dir, branch.as_deref(), &settings)).transpose()?;
+        let dir = worktree.as_ref().map_or(dir, Worktree::dir);
+        let exit = execute(args, opening, dir, settings, &mut report).await;
+        worktree.map(leave).inspect(|news| terminal::note(news));
+        exit
+    };
+    let ran = ran.await;
+    ran.inspect_err(|failure| report.failure(failure))
 }
 
-async fn execute(args: Exec, report: &mut Report) -> Result<Exit, Failure> {
+async fn execute(
+    args: Exec,
+    opening: Option<Operation>,
+    dir: PathBuf,
+    settings: Settings,
+    report: &mut Report,
+) -> Result<Exit, Failure> {
     let saving = if args.session.no_save { Saving::Off } else { Saving::On };
-    let place = Place::new(&args.authority, saving)?;
-    let settings = Settings::load(&place.home, args.settings.as_deref()).map_err(Failure::usage)?;
-    let store = Store::new(&place.home);
+    let place = Place::new(dir, &args.authority, settings, saving)?;
+    let store = Store::new(&place.options.home);
     let earlier = earlier_session(&args.session, &store, &place)?;
-    let input = Input::read(&args, earlier.is_some())?;
+    let (toolbox, more_tools) = tools::choose(&args.tools)?;
+    let streamed = args.input_format == InputFormat::StreamJson;
+    let input = Input::read(&args, earlier.is_some(), opening.is_none() && !args.list_tools)?;
 
     // Nothing is written until all is known to be in order, so a mistake leaves no empty session behind.
     let forking = args.session.fork.is_some();
     let resume = |stored, saving| store.resume(stored, &place.workspace, saving);
     let resumed =
         earlier.as_ref().map(|s| resume(s, if forking { Saving::Off } else { saving })).transpose()?;
-    let logged = resumed.as_ref().and_then(Journal::setup);
-    let name =
-        args.model.model.as_ref().or(logged.as_ref().map(|setup| &setup.model)).or(settings.model.as_ref());
-    let model = models::choose(name.map(String::as_str), args.model.context_window).await?;
-    let wishes = wishes(&args.model, &settings, logged.as_deref(), &model, input.addition)?;
+    let seats = Seats::choose(&args, &place.options, resumed.as_ref(), input.addition, more_tools).await?;
+    let model = seats.main.client.model();
+    if args.list_tools {
+        let listing = tools::Listing::new(
+            &args.tools,
+            seats.main.profile,
+            drover_engine::style(model, seats.main.profile),
+        )?;
+        return listing.print(args.output_format != Format::Text);
+    }
     if !input.pictures.is_empty() && !model.accepts_images() {
         return Err(Failure::usage(format!(
             "{} cannot see pictures. Drop --image, or change --model",
@@ -60,70 +101,42 @@ async fn execute(args: Exec, report: &mut Report) -> Result<Exit, Failure> {
         }
         (Some((_, journal)), _) => journal,
         (None, Saving::On) => store.create(dir, tags)?,
-        (None, Saving::Off) => Journal::unsaved(dir)?,
+        (None, Saving::Off) => Journal::unsaved(dir),
     };
 
-    let prompt = Prompt {
-        text: input.text,
-        images: input
-            .pictures
-            .iter()
-            .map(|picture| journal.store_picture(picture))
-            .collect::<Result<_, _>>()?,
-        output_schema: input.schema,
+    let usual = Prompt {
         limits: Limits { max_turns: args.max_turns, max_budget_usd: args.max_budget_usd },
+        // To carry on with a task is to owe the same form of answer.
+        output_schema: input
+            .schema
+            .or_else(|| journal.read(|state| state.owed_schema().cloned()).filter(|_| input.text.is_none())),
+        ..Prompt::default()
     };
-    let style = drover_engine::style(&model, wishes.profile);
-    let toolbox = Toolbox::new(drover_tools::builtin());
-    let gate = Gate::new(journal, place.workspace.clone(), toolbox, place.policy.clone(), style);
-    let exit =
-        converse(gate, Client::new(model, timeouts(&settings)), &wishes, prompt, report, &place, saving)
-            .await;
-    place.workspace.shutdown().await;
-    exit
-}
+    let images =
+        input.pictures.iter().map(|picture| journal.store_picture(picture)).collect::<Result<_, _>>()?;
+    let text = input.text.or_else(|| (!streamed).then(|| "Continue.".into()));
+    let opening = opening.or(text.map(|text| Operation::Prompt(Prompt { text, images, ..usual.clone() })));
+    let checkpoints = (saving == Saving::On).then(|| place.options.checkpoints(place.workspace.root()));
+    let gate = Gate::new(place.equip(journal, toolbox), checkpoints);
 
-/// Acts as the session's client for one turn.
-async fn converse(
-    gate: Gate,
-    client: Client,
-    wishes: &Wishes,
-    prompt: Prompt,
-    report: &mut Report,
-    place: &Place,
-    saving: Saving,
-) -> Result<Exit, Failure> {
-    let interrupt = interrupts::watch()?;
-    let mut updates = gate.journal().follow();
-    let session = Session::open(gate.clone(), client, wishes)?;
-    report.begin(gate.journal(), place.workspace.dir(), saving);
-
-    let (operations, inbox) = mpsc::unbounded_channel();
-    let send = |operation| drop(operations.send(operation));
-    send(Operation::Prompt(prompt));
-    let mut serving = std::pin::pin!(session.serve(inbox));
-    let mut cancelling = false;
-    loop {
-        tokio::select! {
-            biased;
-            () = interrupt.cancelled(), if !cancelling => {
-                cancelling = true;
-                send(Operation::Cancel);
-            }
-            Some(update) = updates.recv() => match report.update(&update) {
-                Ok(Some(exit)) => return Ok(exit),
-                Ok(None) => {}
-                // Whoever was reading has gone, so nobody is watching the work.
-                Err(_) => interrupt.cancel(),
-            },
-            served = &mut serving => return served.map(|()| Exit::Failed).map_err(Failure::from),
-        }
-    }
+    let (interrupt, updates) = (interrupts::watch()?, gate.journal().follow());
+    let session = Session::open(gate.clone(), seats.main, seats.planner)?;
+    report.begin(gate.journal(), dir, saving);
+    let may_change =
+        args.authority.skip_permissions_unsafe || args.authority.auto > drover_protocol::Autonomy::Off;
+    Client { report, interrupt, usual, streamed, may_change }.converse(session, updates, opening).await
 }
 
 fn earlier_session(flags: &SessionFlags, store: &Store, place: &Place) -> Result<Option<Stored>, Failure> {
     if !flags.continue_latest {
-        return Ok(flags.session_id.as_ref().or(flags.fork.as_ref()).map(|id| store.find(id)).transpose()?);
+        let Some(id) = flags.session_id.as_ref().or(flags.fork.as_ref()) else { return Ok(None) };
+        let stored = store.find(id)?;
+        return match id.split_once('/') {
+            Some((parent, _)) => Err(Failure::usage(format!(
+                "{id} is a subagent, which only its parent can resume. Carry on {parent}"
+            ))),
+            None => Ok(Some(stored)),
+        };
     }
     let dir = place.workspace.dir();
     let none = || {
@@ -135,34 +148,20 @@ fn earlier_session(flags: &SessionFlags, store: &Store, place: &Place) -> Result
     store.list(Some(dir)).into_iter().next().map(Some).ok_or_else(none)
 }
 
-/// Flags come first, then what the session had, then the settings.
-fn wishes(
-    flags: &ModelFlags,
-    settings: &Settings,
-    logged: Option<&Setup>,
-    model: &Model,
-    addition: Option<String>,
-) -> Result<Wishes, Failure> {
-    let kept =
-        logged.filter(|setup| setup.model == model.name()).and_then(|setup| Profile::named(&setup.profile));
-    let profile = match &flags.profile {
-        None => kept.unwrap_or(model.profile()),
-        Some(name) => Profile::named(&name.to_ascii_lowercase()).ok_or_else(|| {
-            let known: Vec<_> = Profile::names().into_iter().collect();
-            Failure::usage(format!(
-                "there is no profile named {name}. The profiles are: {}",
-                known.join(", ")
-            ))
-        })?,
-    };
-    let effort = flags.reasoning_effort.or(settings.reasoning_effort.filter(|_| logged.is_none()));
-    Ok(Wishes { profile, effort, addition })
+fn enter(dir: &std::path::Path, branch: Option<&str>, settings: &Settings) -> Result<Worktree, Failure> {
+    let here = Place::new(dir.into(), &Default::default(), settings.clone(), Saving::On)?;
+    let folder = here.workspace.resolve(here.options.worktree_folder(here.workspace.root()));
+    worktree::open(dir, branch, &folder).map_err(Failure::usage)
 }
 
-fn timeouts(settings: &Settings) -> Timeouts {
-    let usual = Timeouts::default();
-    Timeouts {
-        idle: settings.idle_timeout.unwrap_or(usual.idle),
-        total: settings.request_timeout.unwrap_or(usual.total),
+/// Removes the worktree if nothing would be lost, and says where the work is.
+fn leave(worktree: Worktree) -> String {
+    let (path, branch) = (worktree.path.display().to_string(), worktree.branch.clone());
+    match worktree.close() {
+        Ok(Closed::Removed { commits }) => format!(
+            "The worktree was clean, and is removed. The branch {branch} has {commits} new commit(s)."
+        ),
+        Ok(Closed::Kept { .. }) => format!("The work is in {path}, on the branch {branch}."),
+        Err(error) => format!("warning: the worktree {path} stays: {error}"),
     }
 }

@@ -10,6 +10,7 @@ mod place;
 mod script;
 mod session;
 mod terminal;
+mod tools;
 
 use clap::Parser;
 
@@ -26,14 +27,17 @@ fn main() {
 }
 
 fn run(cli: Cli) -> Result<Exit, Failure> {
-    logging::start(&cli.logging)?;
+    let logging = logging::start(&cli.logging);
     // One thread is enough: drover waits on models and children, and blocking work has its own pool.
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::runtime)?;
     let result = runtime.block_on(async {
         match cli.command {
-            Command::Exec(args) => exec::run(*args).await,
-            Command::Session(command) => session::run(command),
+            // It reports its failures in the format that was asked for.
+            Command::Exec(args) => exec::run(*args, None, logging).await,
+            _ if logging.is_err() => logging.map(|()| Exit::Failed),
+            Command::Session(command) => session::run(command).await,
+            Command::Tools(command) => tools::run(command),
             Command::Script(command) => script::run(command).await,
             Command::Models(command) => models::run(command).await,
         }

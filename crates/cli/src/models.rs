@@ -1,7 +1,6 @@
 //! Chooses the model, and the `models` command that shows the choice.
 
-use drover_config::Settings;
-use drover_model::Model;
+use drover_model::{Model, Profile};
 use serde_json::json;
 
 use crate::args::ModelsCommand;
@@ -9,8 +8,8 @@ use crate::exit::{Exit, Failure};
 use crate::{place, terminal};
 
 pub(crate) async fn run(ModelsCommand::Default { json }: ModelsCommand) -> Result<Exit, Failure> {
-    let settings = Settings::load(&place::home()?, None).map_err(Failure::usage)?;
-    let model = choose(settings.model.as_deref(), None).await?;
+    let settings = place::settings(None)?;
+    let model = choose(settings.main.model.as_deref(), None).await?;
     let line = match json {
         true => {
             json!({"model": model.name(), "profile": model.profile().name, "context_window": model.window()})
@@ -22,9 +21,9 @@ pub(crate) async fn run(ModelsCommand::Default { json }: ModelsCommand) -> Resul
     Ok(Exit::Done)
 }
 
-/// The named model, or else the first that this machine is set up for.
+/// The named model; or, with no name or `auto`, the first that this machine is set up for.
 pub(crate) async fn choose(name: Option<&str>, window: Option<u64>) -> Result<Model, Failure> {
-    let found = match name {
+    let found = match name.filter(|name| *name != "auto") {
         Some(name) => Model::resolve(name, &place::variable),
         None => drover_model::discover(&place::variable).await,
     };
@@ -34,4 +33,13 @@ pub(crate) async fn choose(name: Option<&str>, window: Option<u64>) -> Result<Mo
         None => model.detect_window().await,
     }
     Ok(model)
+}
+
+pub(crate) fn profile(name: &str) -> Result<&'static Profile, Failure> {
+    Profile::named(&name.to_ascii_lowercase()).ok_or_else(|| {
+        Failure::usage(format!(
+            "there is no profile named {name}. The profiles are: {}",
+            Profile::names().join(", ")
+        ))
+    })
 }

@@ -3,40 +3,65 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use drover_engine::Saving;
+use drover_config::Settings;
+use drover_engine::{Equipment, Journal, Options, Saving, Toolbox};
 use drover_host::{Spill, Workspace};
-use drover_policy::Policy;
+use drover_policy::{Policy, Scope};
 use tempfile::TempDir;
 
 use crate::args::Authority;
 use crate::exit::Failure;
 
+/// The folder for large outputs.
+pub(crate) const SPILL: &str = "spill";
+
 pub(crate) struct Place {
-    pub(crate) home: PathBuf,
+    pub(crate) options: Arc<Options>,
     pub(crate) workspace: Arc<Workspace>,
-    pub(crate) policy: Policy,
-    /// Holds the spilled output of a run that keeps no record, and goes when the run does.
+    policy: Policy,
+    /// Holds what a run that keeps no record must write, and goes when the run does.
     _scratch: Option<TempDir>,
 }
 
 impl Place {
-    pub(crate) fn new(authority: &Authority, saving: Saving) -> Result<Self, Failure> {
+    /// `dir` has its symlinks resolved.
+    pub(crate) fn new(
+        dir: PathBuf,
+        authority: &Authority,
+        settings: Settings,
+        saving: Saving,
+    ) -> Result<Self, Failure> {
         let home = home()?;
-        let dir = directory(authority.cwd.as_deref())?;
         let scratch = (saving == Saving::Off).then(|| TempDir::with_prefix("drover-")).transpose();
         let scratch =
             scratch.map_err(|error| Failure::runtime(format!("cannot make a temporary folder: {error}")))?;
-        let spill = Spill::new(scratch.as_ref().map_or(home.as_path(), TempDir::path).join("spill"));
-        let workspace = Arc::new(Workspace::new(dir, spill));
+        let writable = scratch.as_ref().map_or(home.as_path(), TempDir::path).to_owned();
+        let workspace = Arc::new(Workspace::new(dir, Spill::new(writable.join(SPILL))));
         let policy = Policy {
             autonomy: authority.auto,
             skip_permissions: authority.skip_permissions_unsafe,
+            scope: Scope::Any,
             workspace: workspace.root().into(),
             home: std::env::home_dir().map(real),
             protected: vec![real(home.clone())],
         };
-        Ok(Self { home, workspace, policy, _scratch: scratch })
+        let options = Arc::new(Options { settings, home, scratch: writable, env: variable });
+        Ok(Self { options, workspace, policy, _scratch: scratch })
     }
+
+    /// A place from which to look at a session that was made in `dir`.
+    pub(crate) fn for_looking(dir: PathBuf) -> Result<Self, Failure> {
+        Self::new(dir, &Authority::default(), settings(None)?, Saving::On)
+    }
+
+    pub(crate) fn equip(&self, journal: Journal, toolbox: Toolbox) -> Equipment {
+        let (workspace, options) = (Arc::clone(&self.workspace), Arc::clone(&self.options));
+        Equipment { journal: Arc::new(journal), workspace, toolbox, policy: self.policy.clone(), options }
+    }
+}
+
+pub(crate) fn settings(named: Option<&Path>) -> Result<Settings, Failure> {
+    Settings::load(&home()?, named).map_err(Failure::usage)
 }
 
 /// drover's own folder.

@@ -1,20 +1,18 @@
 //! `drover script run`: takes a saved script through the gate, with no model.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use drover_engine::{Gate, Journal, Saving, Style, Toolbox};
+use drover_engine::{Gate, Journal, Saving, Toolbox};
 use drover_protocol::{Call, CallInput, Event, Outcome, Update};
 use drover_tools::ScriptTool;
 use serde_json::json;
 
 use crate::args::ScriptCommand;
 use crate::exit::{Exit, Failure};
-use crate::place::Place;
+use crate::place::{self, Place};
 use crate::{interrupts, terminal};
 
 const CALL_ID: &str = "script";
-const STYLE: Style =
-    Style { terse: false, freeform: false, line_numbers: false, images: false, max_result_bytes: 30_000 };
 
 pub(crate) async fn run(
     ScriptCommand::Run { file, input, authority }: ScriptCommand,
@@ -27,16 +25,26 @@ pub(crate) async fn run(
         input: CallInput::Json(json!({"code": code, "inputs": inputs})),
     };
 
-    let place = Place::new(&authority, Saving::Off)?;
+    let place = Place::new(
+        place::directory(authority.cwd.as_deref())?,
+        &authority,
+        place::settings(None)?,
+        Saving::Off,
+    )?;
     let interrupt = interrupts::watch()?;
-    let reader_gone = interrupt.clone();
-    let script =
-        ScriptTool::printing_to(move |text| terminal::print(text).unwrap_or_else(|_| reader_gone.cancel()));
+    let unwritten = Arc::new(Mutex::new(Ok(())));
+    let (stop, failure) = (interrupt.clone(), Arc::clone(&unwritten));
+    let script = ScriptTool::printing_to(move |text| {
+        if let (error @ Err(_), Ok(mut failure)) = (terminal::print(text), failure.lock()) {
+            *failure = error;
+            stop.cancel();
+        }
+    });
     // The first tool with a name is the one that answers to it.
     let tools = [Arc::new(script) as _].into_iter().chain(drover_tools::builtin()).collect();
-    let journal = Journal::unsaved(place.workspace.dir())?;
+    let journal = Journal::unsaved(place.workspace.dir());
     let mut updates = journal.follow();
-    let gate = Gate::new(journal, place.workspace.clone(), Toolbox::new(tools), place.policy.clone(), STYLE);
+    let gate = Gate::new(place.equip(journal, Toolbox::new(tools)), None);
 
     let follow = async {
         let mut denied = false;
@@ -61,6 +69,12 @@ pub(crate) async fn run(
     };
     let calls = [call];
     let ran = tokio::try_join!(gate.run(&calls, &interrupt), async { Ok(follow.await) });
+    for job in gate.jobs().list().iter().filter(|handle| !handle.job.service) {
+        interrupt.run_until_cancelled(job.ended()).await;
+    }
     place.workspace.shutdown().await;
+    if let Ok(mut written) = unwritten.lock() {
+        terminal::printed(std::mem::replace(&mut *written, Ok(())))?;
+    }
     Ok(ran?.1)
 }

@@ -6,10 +6,25 @@ use std::io::{self, IsTerminal, Write};
 use drover_protocol::{Call, CallInput};
 use serde_json::Value;
 
+use crate::exit::{Exit, Failure};
+
 const LINE_CHARS: usize = 160;
 /// The arguments that say most about a call, best first.
-const TELLING_ARGUMENTS: [&str; 8] =
-    ["command", "pattern", "patterns", "file_path", "directory_path", "path", "code", "patch"];
+const TELLING_ARGUMENTS: [&str; 13] = [
+    "command",
+    "pattern",
+    "patterns",
+    "file_path",
+    "directory_path",
+    "path",
+    "code",
+    "patch",
+    "description",
+    "prompt",
+    "url",
+    "query",
+    "title",
+];
 
 /// Writes a line to stderr. Progress that nobody reads is no reason to fail.
 pub(crate) fn note(text: &str) {
@@ -26,6 +41,31 @@ pub(crate) fn print(text: &str) -> io::Result<()> {
 
 pub(crate) fn print_line(line: impl std::fmt::Display) -> io::Result<()> {
     print(&format!("{line}\n"))
+}
+
+/// Prints a listing. A reader that has seen enough, such as `head`, is no failure.
+pub(crate) fn print_lines(lines: impl IntoIterator<Item = impl std::fmt::Display>) -> Result<Exit, Failure> {
+    printed(lines.into_iter().try_for_each(print_line))
+}
+
+pub(crate) fn printed(written: io::Result<()>) -> Result<Exit, Failure> {
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::runtime(format!("cannot write to stdout: {error}")))
+        }
+        _ => Ok(Exit::Done),
+    }
+}
+
+/// Whether a person can be asked something.
+pub(crate) fn is_attended() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Shows a question and waits for a line. Gives nothing at the end of input.
+pub(crate) fn ask(question: &str) -> Option<String> {
+    let _ = io::stderr().write_all(inert(question).as_bytes());
+    io::stdin().lines().next()?.ok().map(|line| line.trim().to_owned())
 }
 
 /// `text` on one line of bounded length.

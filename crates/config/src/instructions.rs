@@ -38,6 +38,11 @@ pub fn load_instructions(dir: &Path, root: &Path) -> Instructions {
             if text.is_empty() || known || only_points_to_sibling(&text) {
                 continue;
             }
+            if text.contains(char::REPLACEMENT_CHARACTER) {
+                found
+                    .warnings
+                    .push(format!("{} has characters that cannot be read; save it as UTF-8", path.display()));
+            }
             if text.len() > room {
                 text.truncate(text.floor_char_boundary(room));
                 text.push_str("\n[Cut here. Read the file for the rest.]");

@@ -5,5 +5,5 @@ mod settings;
 mod text;
 
 pub use instructions::{Instructions, load_instructions};
-pub use settings::{Settings, SettingsError, parse_json};
+pub use settings::{ModelChoice, SearchService, Settings, SettingsError, parse_json};
 pub use text::{read_text, read_text_from};

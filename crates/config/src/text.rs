@@ -24,5 +24,9 @@ pub fn read_text_from(source: impl Read) -> io::Result<String> {
     if bytes.len() as u64 > LARGEST_FILE {
         return Err(io::Error::other("it is larger than 16 MB"));
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    if text.contains('\0') {
+        return Err(io::Error::other("it is not text; save it as UTF-8"));
+    }
+    Ok(text.replace("\r\n", "\n"))
 }

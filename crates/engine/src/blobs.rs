@@ -34,6 +34,11 @@ impl Blobs {
         Ok(Image { media_type: picture.media_type.into(), blob })
     }
 
+    /// Frees the memory of pictures that can be read again.
+    pub(crate) fn forget(&mut self) {
+        self.encoded.clear();
+    }
+
     /// The picture in base64, unless it is missing or is no longer what its name says.
     pub(crate) fn base64(&mut self, image: &Image) -> Option<Arc<str>> {
         if !self.encoded.contains_key(&image.blob) {

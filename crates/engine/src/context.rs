@@ -1,58 +1,71 @@
 //! Observes the session's surroundings, and words them for the model.
 
-use drover_host::{Workspace, git};
-use drover_policy::Policy;
+use drover_host::git;
+use drover_policy::Scope;
 use drover_protocol::{Autonomy, ContextChange};
-use serde_json::Value;
+
+use crate::Gate;
+
+const SPEC_MODE: &str = include_str!("prompts/spec_mode.md");
 
 /// The surroundings as they are now. The kernel passes on only what changed.
-pub(crate) struct Observation {
-    pub(crate) context: Vec<ContextChange>,
-    pub(crate) warnings: Vec<String>,
-}
-
-pub(crate) fn observe(workspace: &Workspace, policy: &Policy, output_schema: Option<&Value>) -> Observation {
-    let instructions = drover_config::load_instructions(workspace.dir(), workspace.root());
-    let mut context = vec![piece("environment", environment(workspace, policy))];
-    for (path, text) in &instructions.files {
-        let path = path.strip_prefix(workspace.root()).unwrap_or(path).display();
-        let text = format!("<instructions file=\"{path}\">\n{text}\n</instructions>");
-        context.push(piece(&format!("the instructions in {path}"), text));
+pub(crate) fn observe(gate: &Gate) -> Vec<ContextChange> {
+    let workspace = gate.workspace();
+    let mut context = vec![piece("environment", environment(gate))];
+    if gate.role().is_none_or(|role| role.agent.project_rules) {
+        let instructions = drover_config::load_instructions(workspace.dir(), workspace.root());
+        instructions.warnings.into_iter().for_each(|warning| gate.warn_once(warning));
+        for (path, text) in &instructions.files {
+            let path = path.strip_prefix(workspace.root()).unwrap_or(path).display();
+            let text = format!("<instructions file=\"{path}\">\n{text}\n</instructions>");
+            context.push(piece(&format!("the instructions in {path}"), text));
+        }
     }
-    if let Some(schema) = output_schema {
+    if gate.in_spec_mode() {
+        context.push(piece("spec mode", SPEC_MODE.trim_end().into()));
+    }
+    if let Some(schema) = gate.journal().read(|state| state.output_schema().map(ToString::to_string)) {
         let text = format!(
             "<output-schema>\nA program reads your final answer. Do the task first. Then answer with one JSON \
              value that satisfies this JSON Schema, and no other text:\n{schema}\n</output-schema>"
         );
         context.push(piece("the output schema", text));
     }
-    Observation { context, warnings: instructions.warnings }
+    context
 }
 
 fn piece(key: &str, text: String) -> ContextChange {
     ContextChange { key: key.into(), text }
 }
 
-fn environment(workspace: &Workspace, policy: &Policy) -> String {
-    let (dir, root) = (workspace.dir(), workspace.root());
-    let mut lines = vec![format!("Directory: {}", dir.display())];
-    if root != dir {
-        lines.push(format!("Repository: {}", root.display()));
+fn environment(gate: &Gate) -> String {
+    let (dir, root) = (gate.workspace().dir(), gate.workspace().root());
+    let mut lines = Vec::new();
+    if gate.role().is_some_and(|role| role.in_worktree) {
+        // Its path would keep sibling subagents from sharing a prefix.
+        lines.push("Directory: a git worktree of your own, where commands and relative paths start".into());
+    } else {
+        lines.push(format!("Directory: {}", dir.display()));
+        lines.extend((root != dir).then(|| format!("Repository: {}", root.display())));
+        lines.extend(git::head(root).map(|head| format!("Git branch: {head}")));
     }
-    lines.extend(git::head(root).map(|head| format!("Git branch: {head}")));
     lines.push(format!("System: {}", std::env::consts::OS));
     lines.push(format!("Date: {}", jiff::Zoned::now().date()));
-    lines.push(format!("Allowed: {}", allowed(policy)));
+    lines.push(format!("Allowed: {}", allowed(gate)));
     format!("<environment>\n{}\n</environment>", lines.join("\n"))
 }
 
-fn allowed(policy: &Policy) -> &'static str {
-    match if policy.skip_permissions { Autonomy::High } else { policy.autonomy } {
-        Autonomy::Off => "reading files and read-only commands; no changes",
-        Autonomy::Low => "reading, and editing files in the project; no builds, tests or installs",
-        Autonomy::Medium => {
+fn allowed(gate: &Gate) -> &'static str {
+    let policy = gate.policy();
+    match (policy.scope, gate.autonomy()) {
+        (Scope::ReadOnly, _) | (_, Autonomy::Off) | (Scope::Checks, Autonomy::Low) => {
+            "reading files and read-only commands; no changes"
+        }
+        (Scope::Checks, _) => "reading, building, testing and linting; no changes to files",
+        (_, Autonomy::Low) => "reading, and editing files in the project; no builds, tests or installs",
+        (_, Autonomy::Medium) => {
             "editing the project, building, testing, installing, committing; no pushes or deploys"
         }
-        Autonomy::High => "all actions",
+        (_, Autonomy::High) => "all actions",
     }
 }

@@ -1,29 +1,36 @@
 //! What the gate hands to a call that it lets through.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use drover_host::Workspace;
-use drover_protocol::{Call, CallInput};
+use drover_kernel::State;
+use drover_model::Client;
+use drover_protocol::{Answer, Call, CallInput, Question, Spend, ToolSpec};
 use serde_json::Value;
 use tokio::sync::RwLock;
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Gate, Style};
+use crate::{
+    Delegation, Gate, Jobs, LogError, Options, Output, Printed, Style, Toolbox, delegation, lock, questions,
+};
 
 /// Permission to run one call, and all that the call can reach. Only the gate makes one.
-#[derive(Clone)]
 pub struct Grant {
-    pub(crate) gate: Gate,
-    pub(crate) cancel: CancellationToken,
-    pub(crate) in_script: bool,
-    pub(crate) family: Arc<Family>,
+    gate: Gate,
+    cancel: CancellationToken,
+    script: Option<u64>,
+    family: Family,
+    printed: Arc<Printed>,
+    typed: Option<UnboundedReceiver<Vec<u8>>>,
 }
 
 /// What the calls of one script share.
 #[derive(Default)]
 pub(crate) struct Family {
     pub(crate) parent: String,
+    pub(crate) number: u64,
     count: AtomicU64,
     /// Fair, so that file operations happen in the order that the script asked for them.
     pub(crate) files: RwLock<()>,
@@ -33,16 +40,25 @@ pub(crate) struct Family {
 }
 
 impl Family {
-    pub(crate) fn of(parent: &str) -> Arc<Self> {
-        Arc::new(Self { parent: parent.into(), ..Self::default() })
-    }
-
     pub(crate) fn record(&self, changes: impl IntoIterator<Item = String>) {
-        self.changes.lock().unwrap_or_else(PoisonError::into_inner).extend(changes);
+        lock(&self.changes).extend(changes);
     }
 }
 
 impl Grant {
+    pub(crate) fn new(
+        gate: Gate,
+        call_id: &str,
+        cancel: CancellationToken,
+        script: Option<u64>,
+        printed: Arc<Printed>,
+        typed: Option<UnboundedReceiver<Vec<u8>>>,
+    ) -> Self {
+        let family =
+            Family { parent: call_id.into(), number: gate.journal().next_seq(), ..Family::default() };
+        Self { gate, cancel, script, family, printed, typed }
+    }
+
     pub fn workspace(&self) -> &Arc<Workspace> {
         self.gate.workspace()
     }
@@ -51,19 +67,24 @@ impl Grant {
         self.gate.style()
     }
 
-    /// Fires when the user interrupts.
+    /// Fires when the user interrupts, or the job is stopped.
     pub fn cancel(&self) -> &CancellationToken {
         &self.cancel
     }
 
     /// The caller is a script, which wants a whole typed value rather than bounded text.
     pub fn in_script(&self) -> bool {
-        self.in_script
+        self.script.is_some()
+    }
+
+    /// A number that the calls of one script share, and no others in the session.
+    pub fn script(&self) -> Option<u64> {
+        self.script
     }
 
     /// The tools that [`Grant::call`] reaches.
-    pub fn tool_names(&self) -> Vec<String> {
-        self.gate.toolbox().names()
+    pub fn toolbox(&self) -> &Toolbox {
+        self.gate.toolbox()
     }
 
     /// Makes a call of this call's own. It goes through the gate like any other.
@@ -82,6 +103,71 @@ impl Grant {
 
     /// What the calls made so far may have changed, in order, such as `wrote src/lib.rs`.
     pub fn changes(&self) -> Vec<String> {
-        self.family.changes.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.family.changes).clone()
+    }
+
+    /// Where to put output as it comes, so that it can be read while the call runs as a job.
+    pub fn printed(&self) -> &Printed {
+        &self.printed
+    }
+
+    /// What the model will type, when the call was started in the background.
+    pub fn take_input(&mut self) -> Option<UnboundedReceiver<Vec<u8>>> {
+        self.typed.take()
+    }
+
+    pub fn jobs(&self) -> &Jobs {
+        self.gate.jobs()
+    }
+
+    /// Resolves when a wait should end early: the user has spoken, or the budget is spent.
+    pub async fn wanted_back(&self) {
+        let wanted = |state: &State| state.has_prompt() || state.over_budget().is_some();
+        // A log that cannot be written fails this call's end too.
+        let _ = self.gate.journal().until(wanted).await;
+    }
+
+    /// Runs a subagent, and gives its report.
+    pub async fn delegate(&self, delegation: Delegation) -> Output {
+        delegation::run(&self.gate, delegation, &self.printed, &self.cancel)
+            .await
+            .unwrap_or_else(|output| *output)
+    }
+
+    /// Asks the user. An interrupt counts as nobody being there.
+    pub async fn ask(&self, question: Question) -> Answer {
+        questions::ask(&self.gate, question, &self.cancel).await
+    }
+
+    /// Puts a plan to the user. Once it is approved and saved, spec mode ends.
+    pub async fn propose(&self, title: String, plan: String) -> Output {
+        questions::propose(&self.gate, title, plan, &self.cancel).await
+    }
+
+    /// The tools that the model has to search for.
+    pub fn deferred_tools(&self) -> Vec<ToolSpec> {
+        self.gate.journal().setup().map(|setup| setup.deferred.clone()).unwrap_or_default()
+    }
+
+    /// Whether a result in the history has given the model this tool.
+    pub fn has_revealed(&self, name: &str) -> bool {
+        self.gate.journal().read(|state| state.has_revealed(name))
+    }
+
+    pub fn options(&self) -> &Options {
+        self.gate.options()
+    }
+
+    /// The session's model. Absent in a script that a person runs.
+    pub fn client(&self) -> Option<Client> {
+        self.gate.seat().map(|seat| seat.client)
+    }
+
+    /// Counts a request that the call made against the spending cap.
+    ///
+    /// # Errors
+    /// The log cannot be written.
+    pub fn charge(&self, spend: Spend) -> Result<(), LogError> {
+        self.gate.charge(spend)
     }
 }

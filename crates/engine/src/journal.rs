@@ -2,33 +2,41 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use drover_host::image::Picture;
 use drover_kernel::State;
 use drover_model::{Body, Model};
-use drover_protocol::{Entry, Event, FORMAT, Header, Image, Progress, Setup, Update};
-use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use drover_protocol::{Entry, Event, FORMAT, Header, Image, Message, Progress, Request, Setup, Update};
+use tokio::sync::Notify;
+use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use crate::blobs::Blobs;
 use crate::log::Writer;
 
 /// An open session log and its fold.
-#[derive(Debug)]
 pub struct Journal {
     id: String,
+    /// Absent when the session is not saved.
+    folder: Option<PathBuf>,
+    grown: Notify,
     inner: Mutex<Inner>,
 }
 
-#[derive(Debug, Default)]
+/// Takes an update, and says whether it wants more.
+type Follower = Box<dyn Fn(&Update) -> bool + Send>;
+
+#[derive(Default)]
 struct Inner {
     state: State,
     next_seq: u64,
-    /// Absent when the session is not saved.
     writer: Option<Writer>,
     blobs: Blobs,
-    followers: Vec<UnboundedSender<Update>>,
+    followers: Vec<Follower>,
     damaged_lines: usize,
+    /// A failure to write that happened in the background, and that the loop has yet to hear of.
+    failure: Option<LogError>,
 }
 
 /// The log cannot be written. The session stops, since nothing may happen unrecorded.
@@ -38,18 +46,29 @@ pub struct LogError(#[from] io::Error);
 
 impl Journal {
     /// A new session that leaves nothing on disk.
-    ///
-    /// # Errors
-    /// None in practice: there is no file to fail.
-    pub fn unsaved(cwd: &std::path::Path) -> Result<Self, LogError> {
-        let header = new_header(cwd, Vec::new());
-        let journal = Self::new(header.id.clone(), None, Blobs::default());
-        journal.append(Event::Started(header))?;
-        Ok(journal)
+    pub fn unsaved(cwd: &Path) -> Self {
+        Self::unsaved_as(new_header(cwd, Vec::new()))
     }
 
-    pub(crate) fn new(id: String, writer: Option<Writer>, blobs: Blobs) -> Self {
-        Self { id, inner: Mutex::new(Inner { writer, blobs, ..Inner::default() }) }
+    pub(crate) fn unsaved_as(header: Header) -> Self {
+        let journal = Self::new(header.id.clone(), None, Blobs::default());
+        journal.replay(&Entry { seq: 0, at: 0, event: Event::Started(header) });
+        journal
+    }
+
+    pub(crate) fn new(id: String, saved: Option<(PathBuf, Writer)>, blobs: Blobs) -> Self {
+        let (folder, writer) = saved.unzip();
+        Self {
+            id,
+            folder,
+            grown: Notify::new(),
+            inner: Mutex::new(Inner { writer, blobs, ..Inner::default() }),
+        }
+    }
+
+    /// Where the session is saved, if it is.
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
     }
 
     pub fn id(&self) -> &str {
@@ -64,8 +83,39 @@ impl Journal {
     /// Everything that happens from now on.
     pub fn follow(&self) -> UnboundedReceiver<Update> {
         let (sender, receiver) = mpsc::unbounded_channel();
-        self.lock().followers.push(sender);
+        self.tap(move |update| sender.send(update.clone()).is_ok());
         receiver
+    }
+
+    /// Calls `follower` as each update happens, until it returns false. It must not use this journal.
+    pub(crate) fn tap(&self, follower: impl Fn(&Update) -> bool + Send + 'static) {
+        self.lock().followers.push(Box::new(follower));
+    }
+
+    pub(crate) fn drop_followers(&self) {
+        self.lock().followers.clear();
+    }
+
+    /// Waits until the state is as `ready` wants it.
+    pub(crate) async fn until(&self, ready: impl Fn(&State) -> bool) -> Result<(), LogError> {
+        loop {
+            let grown = self.grown.notified();
+            self.lock().failure.take().map_or(Ok(()), Err)?;
+            if self.read(&ready) {
+                return Ok(());
+            }
+            grown.await;
+        }
+    }
+
+    /// Tells whoever waits that the entry which they wait for could not be written.
+    pub(crate) fn break_down(&self, error: LogError) {
+        self.lock().failure = Some(error);
+        self.grown.notify_waiters();
+    }
+
+    pub(crate) fn next_seq(&self) -> u64 {
+        self.lock().next_seq
     }
 
     /// Stores a picture, so that a prompt or a result can refer to it.
@@ -76,6 +126,11 @@ impl Journal {
         let mut inner = self.lock();
         let save = inner.writer.is_some();
         Ok(inner.blobs.put(picture, save)?)
+    }
+
+    /// A stored picture, in base64.
+    pub fn picture(&self, image: &Image) -> Option<Arc<str>> {
+        self.lock().blobs.base64(image)
     }
 
     /// Folds an entry that the file already holds.
@@ -101,7 +156,11 @@ impl Journal {
         }
         inner.next_seq = inner.next_seq.saturating_add(1);
         inner.state.apply(&entry);
+        if matches!(entry.event, Event::Compacted { .. }) && inner.writer.is_some() {
+            inner.blobs.forget();
+        }
         inner.tell(&Update::Entry(Arc::new(entry)));
+        self.grown.notify_waiters();
         Ok(())
     }
 
@@ -110,7 +169,11 @@ impl Journal {
     }
 
     pub(crate) fn progress(&self, progress: Progress) {
-        self.lock().tell(&Update::Progress(progress));
+        self.tell(&Update::Progress(progress));
+    }
+
+    pub(crate) fn tell(&self, update: &Update) {
+        self.lock().tell(update);
     }
 
     pub(crate) fn warn(&self, message: String) {
@@ -118,29 +181,42 @@ impl Journal {
         self.progress(Progress::Warning { message });
     }
 
-    pub(crate) fn read<T>(&self, view: impl FnOnce(&State) -> T) -> T {
+    /// Looks at the fold of the log so far.
+    pub fn read<T>(&self, view: impl FnOnce(&State) -> T) -> T {
         view(&self.lock().state)
     }
 
     /// The next request's body, which is a function of the log alone.
     pub fn encode(&self, model: &Model) -> Option<Body> {
+        self.encode_aside(model, None, None)
+    }
+
+    /// A body with the session's set-up, and other messages or a lower cap.
+    pub(crate) fn encode_aside(
+        &self,
+        model: &Model,
+        messages: Option<&[Message]>,
+        cap: Option<u64>,
+    ) -> Option<Body> {
         let Inner { state, blobs, .. } = &mut *self.lock();
-        let blobs = RefCell::new(blobs);
-        Some(drover_model::encode(model, state.render()?, &|image| blobs.borrow_mut().base64(image)))
+        let (usual, blobs) = (state.render()?, RefCell::new(blobs));
+        let request =
+            Request { messages: messages.unwrap_or(usual.messages), max_output_tokens: cap, ..usual };
+        Some(drover_model::encode(model, request, &|image| blobs.borrow_mut().base64(image)))
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.inner)
     }
 }
 
 impl Inner {
     fn tell(&mut self, update: &Update) {
-        self.followers.retain(|follower| follower.send(update.clone()).is_ok());
+        self.followers.retain(|follower| follower(update));
     }
 }
 
-pub(crate) fn new_header(cwd: &std::path::Path, tags: Vec<String>) -> Header {
+pub(crate) fn new_header(cwd: &Path, tags: Vec<String>) -> Header {
     let id = uuid::Uuid::new_v4().to_string();
     let cwd = cwd.to_string_lossy().into_owned();
     Header { format: FORMAT, cache_key: id.clone(), id, cwd, forked_from: None, tags }

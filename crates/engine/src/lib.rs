@@ -1,22 +1,43 @@
-//! Runs sessions: the log store, the loop and the gate.
+//! Runs sessions: the log store, the loop, the gate, jobs, subagents and compaction.
 
+mod agents;
 mod blobs;
+mod compaction;
 mod context;
+mod delegation;
+mod findings;
 mod gate;
 mod grant;
+mod jobs;
 mod journal;
 mod log;
+mod options;
+mod questions;
+mod rewind;
 mod session;
 mod setup;
 mod store;
 mod tool;
 mod toolbox;
+mod undo;
 
-pub use gate::Gate;
+pub use agents::{AGENTS, Agent, Tier};
+pub use delegation::Delegation;
+pub use gate::{Equipment, Gate};
 pub use grant::Grant;
+pub use jobs::{JobEnding, JobHandle, Jobs, Printed};
 pub use journal::{Journal, LogError};
+pub use options::Options;
+pub use rewind::{Reach, Rewind, RewindError, Target};
 pub use session::Session;
-pub use setup::{Wishes, style};
+pub use setup::{Seat, style};
 pub use store::{Saving, Store, StoreError, Stored};
-pub use tool::{Action, Input, Output, Prepared, Style, Tool};
-pub use toolbox::Toolbox;
+pub use tool::{Action, Company, Input, JobPlan, Output, Prepared, Start, Style, Tool};
+pub use toolbox::{DISPATCHER, Toolbox};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// What the engine guards is valid between any two statements, so a panic elsewhere does not spoil it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

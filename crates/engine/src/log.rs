@@ -6,7 +6,8 @@ use std::ops::ControlFlow;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
-use drover_protocol::{Entry, FORMAT};
+use drover_kernel::Ancestry;
+use drover_protocol::{Entry, Event, FORMAT};
 use serde::Deserialize;
 
 /// The one handle through which a log grows. It holds a lock on the file.
@@ -44,6 +45,11 @@ impl Writer {
         written
     }
 
+    /// Writes a line that stands for one that was lost.
+    pub(crate) fn mark_damage(&mut self) -> io::Result<()> {
+        self.file.write_all(b"lost\n")
+    }
+
     /// Makes what was written outlive a power cut.
     pub(crate) fn sync(&self) -> io::Result<()> {
         self.file.sync_data()
@@ -77,6 +83,24 @@ pub(crate) fn read(path: &Path, mut visit: impl FnMut(Entry) -> ControlFlow<()>)
         damaged += usize::from(!intact);
     }
     Ok(damaged)
+}
+
+/// The entries that the conversation rests on. Only the lines of rewinds are parsed to find that out.
+pub(crate) fn ancestry(path: &Path) -> io::Result<Ancestry> {
+    const MARK: &[u8] = br#""type":"rewound""#;
+    let mut rewinds = Vec::new();
+    for line in BufReader::new(File::open(path)?).split(b'\n') {
+        for record in line?.split(|byte| *byte == 0) {
+            // The type follows two numbers, at the start of the record.
+            if record[..record.len().min(96)].windows(MARK.len()).any(|here| here == MARK)
+                && let Ok(Entry { seq, event: Event::Rewound { parent: Some(parent), .. }, .. }) =
+                    serde_json::from_slice(record)
+            {
+                rewinds.push((seq, parent));
+            }
+        }
+    }
+    Ok(Ancestry::of(&rewinds))
 }
 
 fn check_format(first_line: &[u8]) -> io::Result<()> {

@@ -5,13 +5,17 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use drover_kernel::{State, Step};
-use drover_model::{Body, Client, ModelError};
-use drover_protocol::{Event, NoticeKind, Operation, Outcome, StopCause};
+use drover_model::{Body, ModelError};
+use drover_policy::Scope;
+use drover_protocol::{
+    Autonomy, Call, Event, NoticeKind, Operation, Outcome, Prompt, Setup, Spend, StopCause, Summary,
+};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
+use crate::compaction::{Compaction, Halt};
 use crate::gate::NOT_STARTED;
-use crate::{Gate, Journal, LogError, Wishes, context, setup};
+use crate::{Gate, JobEnding, Journal, LogError, Seat, context, setup};
 
 const OUTCOME_UNKNOWN: &str = "This call was interrupted when drover stopped, so its outcome is unknown. \
     It was not run again. Check what it did before you repeat it.";
@@ -21,104 +25,211 @@ const QUOTED_BYTES: usize = 2000;
 /// A conversation with a model, in a workspace.
 pub struct Session {
     gate: Gate,
-    client: Client,
+    main: Seat,
+    /// The model that plans, while the session is in spec mode.
+    planner: Option<Seat>,
 }
 
+/// A step that ends the turn, when one that was taken calls for it.
+type Stop = Option<(StopCause, String)>;
+
 impl Session {
-    /// Closes whatever the last run left unfinished, and logs the set-up if it is new.
+    /// Closes whatever the last run left unfinished, and logs the set-up if it is new. With a `planner`, the
+    /// session is in spec mode.
     ///
     /// # Errors
     /// The log cannot be written.
-    pub fn open(gate: Gate, client: Client, wishes: &Wishes) -> Result<Self, LogError> {
-        let session = Self { gate, client };
+    pub fn open(gate: Gate, main: Seat, planner: Option<Seat>) -> Result<Self, LogError> {
+        let session = Self { gate, main, planner };
         let journal = session.journal();
         if let lines @ 1.. = journal.damaged_lines() {
             journal.warn(format!(
                 "{lines} damaged line(s) of the session log were lost; all the rest is loaded"
             ));
         }
+        if let (Some(undo), None) = (session.gate.undo(), session.gate.role()) {
+            undo.recover()?;
+        }
+        for job in journal.read(|state| state.jobs().to_vec()) {
+            let text = JobEnding::new(&job, Outcome::Interrupted, OUTCOME_UNKNOWN).report;
+            journal.append(Event::JobEnded {
+                id: job.id,
+                outcome: Outcome::Interrupted,
+                text,
+                facts: Vec::new(),
+            })?;
+        }
+        session.close_calls()?;
         if journal.read(State::in_turn) {
-            session.stop(StopCause::Interrupted, "drover stopped in the middle of this turn.".into())?;
+            session.log_stop(StopCause::Interrupted, "drover stopped in the middle of this turn.".into())?;
         }
-        if let Some(setup) = setup::revise(&session.gate, session.client.model(), wishes) {
-            journal.append(Event::Configured(setup))?;
+        let then_model = session.main.client.model().name();
+        if session.planner.is_some() && journal.read(|state| state.after_spec() != Some(then_model)) {
+            journal.append(Event::SpecStarted { then_model: then_model.into() })?;
         }
+        session.sit()?;
         Ok(session)
     }
 
-    /// Serves operations until their sender is dropped.
+    /// Serves operations until their sender is dropped, and then ends every job and process.
     ///
     /// # Errors
     /// The log cannot be written.
     pub async fn serve(self, mut operations: UnboundedReceiver<Operation>) -> Result<(), LogError> {
-        while let Some(operation) = operations.recv().await {
-            let Operation::Prompt(prompt) = operation else { continue };
-            self.journal().append(Event::Prompted(prompt))?;
-            let cancel = CancellationToken::new();
-            let mut work = pin!(self.work(&cancel));
-            loop {
-                tokio::select! {
-                    done = &mut work => break done?,
-                    // After a cancel, later operations wait for the next turn.
-                    Some(operation) = operations.recv(), if !cancel.is_cancelled() => match operation {
-                        Operation::Prompt(prompt) => self.journal().append(Event::Prompted(prompt))?,
-                        Operation::Cancel => cancel.cancel(),
-                    },
+        let served = async {
+            while let Some(operation) = operations.recv().await {
+                let cancel = CancellationToken::new();
+                self.accept(operation, &cancel)?;
+                let mut work = pin!(self.work(&cancel));
+                loop {
+                    tokio::select! {
+                        done = &mut work => break drop(done?),
+                        // After a cancel, later operations wait for the next turn.
+                        Some(operation) = operations.recv(), if !cancel.is_cancelled() => self.accept(operation, &cancel)?,
+                    }
                 }
             }
+            Ok(())
+        };
+        let served = served.await;
+        self.close().await;
+        served
+    }
+
+    /// Runs one turn to its end, for a subagent.
+    pub(crate) async fn take_turn(
+        &self,
+        prompt: Prompt,
+        cancel: &CancellationToken,
+    ) -> Result<(StopCause, String, Summary), LogError> {
+        self.journal().append(Event::Prompted(prompt))?;
+        Ok(self.work(cancel).await?.expect("a prompt starts a turn"))
+    }
+
+    pub(crate) async fn close(&self) {
+        self.gate.jobs().stop(|_| true).await;
+        self.gate.workspace().shutdown().await;
+    }
+
+    fn accept(&self, operation: Operation, cancel: &CancellationToken) -> Result<(), LogError> {
+        match operation {
+            Operation::Prompt(prompt) => {
+                self.gate.crew().new_turn();
+                return self.journal().append(Event::Prompted(prompt));
+            }
+            Operation::Compact { instructions } => {
+                return self.journal().append(Event::CompactionAsked { instructions });
+            }
+            Operation::Answer { id, answer } => self.gate.questions().answer(&id, answer),
+            Operation::Cancel => cancel.cancel(),
         }
         Ok(())
     }
 
-    async fn work(&self, cancel: &CancellationToken) -> Result<(), LogError> {
+    /// Takes steps until there is nothing to do, and gives the last turn's ending.
+    async fn work(
+        &self,
+        cancel: &CancellationToken,
+    ) -> Result<Option<(StopCause, String, Summary)>, LogError> {
+        let (journal, mut ending) = (self.journal(), None);
         loop {
-            match self.journal().read(State::next) {
-                Step::Wait => return Ok(()),
-                _ if cancel.is_cancelled() => {
-                    return self.stop(StopCause::Interrupted, "Interrupted.".into());
+            let stop = match self.next() {
+                Step::Wait if !journal.read(State::in_turn) => return Ok(ending),
+                _ if cancel.is_cancelled() => Some((StopCause::Interrupted, "Interrupted.".into())),
+                Step::Deliver => self.deliver().map(|()| None)?,
+                Step::Infer => cancel.run_until_cancelled(self.infer()).await.transpose()?.flatten(),
+                Step::Run(calls) => self.gate.run(&calls, cancel).await.map(|()| None)?,
+                Step::Notify { kind, text } => {
+                    journal.append(Event::Noticed { kind, text }).map(|()| None)?
                 }
-                Step::Deliver => self.deliver()?,
-                Step::Infer => cancel.run_until_cancelled(self.infer()).await.unwrap_or(Ok(()))?,
-                Step::Run(calls) => self.gate.run(&calls, cancel).await?,
-                Step::Notify { kind, text } => self.journal().append(Event::Noticed { kind, text })?,
-                Step::Stop { cause, detail } => self.stop(cause, detail)?,
+                Step::Compact { instructions } => cancel
+                    .run_until_cancelled(self.compact(&instructions, false))
+                    .await
+                    .transpose()?
+                    .flatten(),
+                Step::Wait => {
+                    let woken = journal.until(|state| state.next() != Step::Wait);
+                    cancel.run_until_cancelled(woken).await.transpose().map(|_| None)?
+                }
+                Step::Stop { cause, detail } => Some((cause, detail)),
+            };
+            let Some((cause, detail)) = stop else { continue };
+            if cause != StopCause::Completed {
+                self.gate.jobs().stop(|job| !job.service).await;
+            }
+            let summary = self.log_stop(cause, detail.clone())?;
+            ending = Some((cause, detail, summary));
+            if cancel.is_cancelled() {
+                return Ok(ending);
             }
         }
     }
 
-    fn deliver(&self) -> Result<(), LogError> {
-        let journal = self.journal();
-        let schema = journal.read(|state| state.output_schema().cloned());
-        let observed = context::observe(self.gate.workspace(), self.gate.policy(), schema.as_ref());
-        observed.warnings.into_iter().for_each(|warning| journal.warn(warning));
-        journal.append(Event::Delivered {
-            context: journal.read(|state| state.context_changes(observed.context)),
-        })
+    /// The kernel's step, unless it would spend what the whole family of sessions no longer has.
+    fn next(&self) -> Step {
+        match self.journal().read(State::next) {
+            step @ (Step::Infer | Step::Compact { .. }) => {
+                self.gate.root().journal().read(State::over_budget).unwrap_or(step)
+            }
+            step => step,
+        }
     }
 
-    async fn infer(&self) -> Result<(), LogError> {
-        let journal = self.journal();
-        let Some(body) = journal.encode(self.client.model()) else {
-            return self.stop(StopCause::ProviderError, "The session has no model.".into());
+    /// Gives the session to the model whose turn it is, and logs the set-up if that changes it.
+    fn sit(&self) -> Result<&Seat, LogError> {
+        let seat = self.planner.as_ref().filter(|_| self.gate.in_spec_mode()).unwrap_or(&self.main);
+        let is_seated = |seated: Seat| {
+            seated.client.model().name() == seat.client.model().name() && seated.effort == seat.effort
         };
+        if !self.gate.seat().is_some_and(is_seated) {
+            self.gate.take_seat(seat.clone());
+            setup::revise(&self.gate, seat)
+                .map_or(Ok(()), |setup| self.journal().append(Event::Configured(setup)))?;
+        }
+        Ok(seat)
+    }
+
+    /// Hands the model the inbox, and whatever has changed around it.
+    fn deliver(&self) -> Result<(), LogError> {
+        let observed = context::observe(&self.gate);
+        let (context, due) =
+            self.journal().read(|state| (state.context_changes(observed), state.next() == Step::Deliver));
+        if due || !context.is_empty() {
+            self.journal().append(Event::Delivered { context })?;
+        }
+        Ok(())
+    }
+
+    async fn infer(&self) -> Result<Stop, LogError> {
+        let (journal, client) = (self.journal(), &self.sit()?.client);
+        self.deliver()?;
+        let may_write = self.gate.autonomy() > Autonomy::Off && self.gate.policy().scope != Scope::ReadOnly;
+        self.gate.undo().filter(|_| may_write).inspect(|undo| undo.warm());
+        let body = journal.encode(client.model()).expect("a seated session has a set-up");
         self.watch_cache(&body);
         let began = Instant::now();
-        match self.client.infer(&body, &mut |progress| journal.progress(progress)).await {
+        match client.infer(&body, &mut |progress| journal.progress(progress)).await {
             Ok(reply) => {
                 let duration_ms = u64::try_from(began.elapsed().as_millis()).unwrap_or(u64::MAX);
                 tracing::info!(duration_ms, usage = ?reply.usage, finish = ?reply.finish, "the model replied");
+                let spend = Spend {
+                    usage: reply.usage,
+                    cost_usd: reply.cost_usd.unwrap_or_default(),
+                    ..Spend::default()
+                };
                 journal.append(Event::Replied {
                     reply: Arc::new(reply),
                     request: body.fingerprint(),
                     duration_ms,
-                })
+                })?;
+                self.gate.charge_above(spend)?;
             }
             Err(ModelError::RejectedCall { message, generation }) => {
                 let generation = &generation[..generation.floor_char_boundary(QUOTED_BYTES)];
                 let text = format!(
                     "Your tool call was rejected: {message}\n{generation}\nCorrect it and try again."
                 );
-                journal.append(Event::Noticed { kind: NoticeKind::RejectedCall, text })
+                journal.append(Event::Noticed { kind: NoticeKind::RejectedCall, text })?;
             }
             Err(ModelError::Rejected { repair, message })
                 if journal.read(|state| state.can_repair(repair)) =>
@@ -126,47 +237,91 @@ impl Session {
                 journal.warn(format!(
                     "the provider rejected part of the history, which is now left out: {message}"
                 ));
-                journal.append(Event::Repaired { repair })
+                journal.append(Event::Repaired { repair })?;
             }
-            Err(error @ ModelError::Overflow { .. }) => {
-                self.stop(StopCause::ContextOverflow, error.to_string())
-            }
-            Err(error) => self.stop(StopCause::ProviderError, error.to_string()),
+            Err(ModelError::Overflow { message, window }) => return self.overflow(&message, window).await,
+            Err(error) => return Ok(Some((StopCause::ProviderError, error.to_string()))),
         }
+        Ok(None)
+    }
+
+    /// Learns the real window, if the provider named it, and compacts unless that has proved useless.
+    async fn overflow(&self, message: &str, window: Option<u64>) -> Result<Stop, LogError> {
+        let journal = self.journal();
+        if let Some(setup) = journal.setup().filter(|setup| window.is_some() && setup.window != window) {
+            journal.append(Event::Configured(Arc::new(Setup { window, ..Setup::clone(&setup) })))?;
+        }
+        match journal.read(|state| state.on_overflow(message)) {
+            Step::Stop { cause, detail } => Ok(Some((cause, detail))),
+            _ => self.compact("", true).await,
+        }
+    }
+
+    async fn compact(&self, instructions: &str, overflowed: bool) -> Result<Stop, LogError> {
+        let client = &self.sit()?.client;
+        let compaction = Compaction::new(&self.gate, client, instructions, overflowed)
+            .expect("a seated session has a set-up");
+        Ok(match compaction.run().await {
+            Ok(()) => None,
+            Err(Halt::Log(error)) => return Err(error),
+            Err(Halt::Stop(cause, detail)) => Some((cause, detail)),
+            Err(Halt::Overflow(error)) => Some((
+                StopCause::ContextOverflow,
+                format!("The history cannot be summarised, even in small pieces. {error}"),
+            )),
+        })
     }
 
     /// The cache monitor: a request that does not extend the last is paid for in full.
     fn watch_cache(&self, body: &Body) {
         let journal = self.journal();
-        let (changed, expected) =
-            journal.read(|state| (body.first_change(state.last_request()), state.break_logged()));
+        let (changed, expected, compacted) = journal.read(|state| {
+            (body.first_change(state.last_request()), state.break_logged(), state.compactions_in_a_row() > 0)
+        });
         match changed {
             None => tracing::debug!("cache: the request extends the last one"),
+            Some(part) if compacted => tracing::info!("cache: {part} changed, after a compaction"),
             Some(part) if expected => journal.warn(format!("the prompt cache starts afresh: {part} changed")),
             Some(part) => journal.warn(format!("the prompt cache broke unexpectedly: {part} changed")),
         }
     }
 
-    /// Ends the turn, with a result for every call. None is ever run a second time.
-    fn stop(&self, cause: StopCause, detail: String) -> Result<(), LogError> {
+    /// Ends the turn.
+    fn log_stop(&self, cause: StopCause, detail: String) -> Result<Summary, LogError> {
+        let journal = self.journal();
+        self.close_calls()?;
+        tracing::info!(?cause, detail, "the turn stopped");
+        let summary = journal.read(|state| state.summary(cause));
+        journal.append(Event::Stopped { cause, detail, summary: summary.clone() })?;
+        Ok(summary)
+    }
+
+    /// Gives a result to calls that have none. None is ever run a second time.
+    fn close_calls(&self) -> Result<(), LogError> {
         let journal = self.journal();
         for call in journal.read(State::unfinished) {
             // In a damaged log, the record of a start may be what was lost.
             let text =
                 if call.started || journal.damaged_lines() > 0 { OUTCOME_UNKNOWN } else { NOT_STARTED };
-            journal.append(Event::CallEnded {
-                id: call.id,
-                outcome: Outcome::Interrupted,
-                text: text.into(),
-                images: Vec::new(),
-                facts: Vec::new(),
-            })?;
+            let made: String = journal.read(|state| state.calls_of(&call.id).map(mention).collect());
+            let text = if made.is_empty() {
+                text.into()
+            } else {
+                format!("{text}\nThe script had made these calls:{made}")
+            };
+            let (outcome, images, facts) = (Outcome::Interrupted, Vec::new(), Vec::new());
+            journal.append(Event::CallEnded { id: call.id, outcome, text, images, facts })?;
         }
-        tracing::info!(?cause, detail, "the turn stopped");
-        journal.append(Event::Stopped { cause, detail, summary: journal.read(|state| state.summary(cause)) })
+        Ok(())
     }
 
     fn journal(&self) -> &Journal {
         self.gate.journal()
     }
+}
+
+fn mention(call: &Call) -> String {
+    let input = serde_json::json!(call.input);
+    let input = input.get("json").unwrap_or(&input).to_string();
+    format!("\n- {} {}", call.name, &input[..input.floor_char_boundary(100)])
 }

@@ -2,20 +2,24 @@
 
 use std::sync::Arc;
 
-use drover_model::{Model, Profile};
-use drover_protocol::{Effort, Setup};
+use drover_model::{Client, Model, Profile};
+use drover_protocol::{Effort, Setup, ToolSpec};
 
 use crate::{Gate, Style};
 
 const ADDITION_HEADING: &str = "\n\n# Further instructions from the user\n";
+const EXIT_SPEC_MODE: &str = "ExitSpecMode";
 
-/// How the user wants the model set up. What is absent stays as the session had it.
+/// A model, and how the user wants it set up.
 #[derive(Debug, Clone)]
-pub struct Wishes {
+pub struct Seat {
+    pub client: Client,
     pub profile: &'static Profile,
     pub effort: Option<Effort>,
-    /// Text for the end of the system prompt.
+    /// Text for the end of the system prompt. When absent, what the session had stays.
     pub addition: Option<String>,
+    /// Tools to declare beyond the profile's.
+    pub more_tools: Vec<String>,
 }
 
 /// How tools present themselves to `model`.
@@ -25,41 +29,65 @@ pub fn style(model: &Model, profile: &Profile) -> Style {
         freeform: model.has_freeform_tools(),
         line_numbers: profile.line_numbers,
         images: model.accepts_images(),
+        late_tools: model.takes_late_tools(),
         max_result_bytes: profile.max_result_bytes,
     }
 }
 
-/// The set-up to log, or nothing when the logged one stands. An upgrade that rewords the prompt or a tool
-/// does not reach a running session: that would cost it its cache and its reasoning.
-pub(crate) fn revise(gate: &Gate, model: &Model, wishes: &Wishes) -> Option<Arc<Setup>> {
-    let logged = gate.journal().setup();
-    let old_addition = logged.as_ref().and_then(|old| Some(old.system.split_once(ADDITION_HEADING)?.1));
-    let addition = wishes.addition.as_deref().or(old_addition);
-    let effort = wishes.effort.or_else(|| logged.as_ref()?.effort);
-    let stands = |old: &&Setup| {
-        old.model == model.name() && old.profile == wishes.profile.name && addition == old_addition
-    };
-    let setup = match logged.as_deref().filter(stands) {
-        Some(old) if old.effort == effort => return None,
-        Some(old) => Setup { effort, ..old.clone() },
-        None => Setup {
-            model: model.name().into(),
-            profile: wishes.profile.name.clone(),
-            effort,
-            system: system_prompt(wishes.profile, addition),
-            tools: (wishes.profile.tools.iter())
-                .filter_map(|name| Some(gate.toolbox().find(name)?.spec(gate.style())))
-                .collect(),
-        },
-    };
-    Some(Arc::new(setup))
+/// The user's addition to a system prompt.
+pub(crate) fn addition_in(setup: &Setup) -> Option<&str> {
+    Some(setup.system.split_once(ADDITION_HEADING)?.1)
 }
 
-fn system_prompt(profile: &Profile, addition: Option<&str>) -> String {
+/// The set-up to log, or nothing when the logged one stands. An upgrade that rewords the prompt or a tool
+/// does not reach a running session: that would cost it its cache and its reasoning.
+pub(crate) fn revise(gate: &Gate, seat: &Seat) -> Option<Arc<Setup>> {
+    let (model, logged) = (seat.client.model(), gate.journal().setup());
+    let old_addition = logged.as_deref().and_then(addition_in);
+    let addition = seat.addition.as_deref().or(old_addition);
+    let same_model = logged.as_deref().filter(|old| old.model == model.name());
+
+    let mut needed = seat.more_tools.clone();
+    needed.extend(gate.in_spec_mode().then(|| EXIT_SPEC_MODE.into()));
+    let declares = |old: &Setup, name: &str| {
+        gate.toolbox().find(name).is_none_or(|tool| old.tools.iter().any(|spec| spec.name == tool.name()))
+    };
+    let remains =
+        |spec: &ToolSpec| spec.name == crate::DISPATCHER || gate.toolbox().find(&spec.name).is_some();
+    let stands = |old: &&Setup| {
+        (&old.profile, old_addition) == (&seat.profile.name, addition)
+            && needed.iter().all(|name| declares(old, name))
+            && old.tools.iter().chain(&old.deferred).all(remains)
+    };
+    let prefix = same_model.filter(stands).cloned().unwrap_or_else(|| {
+        let wanted = [seat.profile.tools.as_slice(), &needed].concat();
+        let (tools, deferred) = gate.toolbox().declarations(&wanted, gate.style());
+        Setup {
+            model: model.name().into(),
+            profile: seat.profile.name.clone(),
+            system: system_prompt(gate, seat.profile, addition),
+            tools,
+            deferred,
+            prompt_for_calls: seat.profile.recover_calls,
+            ..Setup::default()
+        }
+    });
+    let setup = Setup {
+        effort: seat.effort,
+        window: model.window().or_else(|| same_model?.window),
+        compaction_limit: gate.options().settings.compaction_limit,
+        ..prefix
+    };
+    (logged.as_deref() != Some(&setup)).then(|| Arc::new(setup))
+}
+
+fn system_prompt(gate: &Gate, profile: &Profile, addition: Option<&str>) -> String {
     let base = match profile.prompt.as_str() {
         "minimal" => include_str!("prompts/minimal.md"),
         _ => include_str!("prompts/default.md"),
     };
+    let role =
+        gate.role().map(|role| format!("\n{}{}", include_str!("prompts/subagent.md"), role.agent.prompt));
     let addition = addition.map(|text| format!("{ADDITION_HEADING}{text}")).unwrap_or_default();
-    format!("{}{addition}", base.trim_end())
+    format!("{}{addition}", [base, &role.unwrap_or_default()].concat().trim_end())
 }

@@ -1,4 +1,5 @@
-//! Where sessions live: `sessions/<directory key>/<id>/`, each with a `log.jsonl` and its `blobs/`.
+//! Where sessions live: `sessions/<directory key>/<id>/`, each with a `log.jsonl`, its `blobs/`, and its
+//! subagents' sessions in `agents/`.
 
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -16,6 +17,9 @@ use crate::log::{self, Writer};
 
 const LOG: &str = "log.jsonl";
 const BLOBS: &str = "blobs";
+/// Holds the path of the directory to which the session's project has moved.
+const MOVED: &str = "moved-to";
+pub(crate) const AGENTS: &str = "agents";
 
 /// All of a user's sessions.
 #[derive(Debug, Clone)]
@@ -71,11 +75,15 @@ impl Store {
         found
     }
 
-    /// The session whose id is `id` or starts with it, wherever it was made.
+    /// The session whose id is `id` or starts with it, wherever it was made. `ID/research-1` names a subagent's.
     ///
     /// # Errors
     /// There is none, or more than one.
     pub fn find(&self, id: &str) -> Result<Stored, StoreError> {
+        if let Some((parent, agent)) = id.rsplit_once('/') {
+            return Stored::agent(&self.find(parent)?.folder, agent)
+                .ok_or_else(|| StoreError::Unknown(id.into()));
+        }
         let wanted = id.to_ascii_lowercase();
         let named = |folder: &PathBuf| {
             !wanted.is_empty() && folder.file_name().is_some_and(|n| n.to_string_lossy().starts_with(&wanted))
@@ -95,10 +103,7 @@ impl Store {
     /// Its folder cannot be written.
     pub fn create(&self, dir: &Path, tags: Vec<String>) -> Result<Journal, StoreError> {
         let header = new_header(dir, tags);
-        let (folder, writer) = self.make_folder(dir, &header.id)?;
-        let journal = Journal::new(header.id.clone(), Some(writer), Blobs::in_folder(folder.join(BLOBS)));
-        journal.append(Event::Started(header))?;
-        Ok(journal)
+        create_in(self.shelf(dir).join(&header.id), header)
     }
 
     /// Opens a session to carry on in `workspace`, which learns what the model has seen.
@@ -113,30 +118,16 @@ impl Store {
     ) -> Result<Journal, StoreError> {
         let mut stored = stored.clone();
         let writer = (saving == Saving::On).then(|| stored.lock()).transpose()?;
-        let began_in = stored.header().map(|header| PathBuf::from(header.cwd));
-        if saving == Saving::On && began_in.as_ref().is_some_and(|dir| !dir.exists()) {
+        if saving == Saving::On && stored.directory().is_some_and(|dir| !dir.exists()) {
             // The project has moved, so `--continue` should find the session in its new place.
             let folder = private_folder(self.shelf(workspace.dir()))?.join(&stored.id);
-            fs::rename(&stored.folder, &folder).map_err(at(&folder))?;
+            let note = workspace.dir().as_os_str().as_encoded_bytes();
+            fs::rename(&stored.folder, &folder)
+                .and_then(|()| fs::write(folder.join(MOVED), note))
+                .map_err(at(&folder))?;
             stored.folder = folder;
         }
-        let journal = Journal::new(stored.id.clone(), writer, Blobs::in_folder(stored.folder.join(BLOBS)));
-        let same_place = began_in.as_deref() == Some(workspace.dir());
-        let damaged = stored.read(|entry| {
-            if let Event::CallEnded { facts, .. } = &entry.event {
-                let holds = |fact: &&Fact| same_place || !matches!(fact, Fact::ShellMoved { .. });
-                facts.iter().filter(holds).for_each(|fact| workspace.restore(fact));
-            }
-            journal.replay(&entry);
-            ControlFlow::Continue(())
-        })?;
-        journal.note_damage(damaged);
-        if began_in.is_none() {
-            let id = stored.id;
-            let header = Header { cache_key: id.clone(), id, ..new_header(workspace.dir(), Vec::new()) };
-            journal.append(Event::Started(header))?;
-        }
-        Ok(journal)
+        stored.fold(writer, workspace)
     }
 
     /// Copies a session's history into a new session in `dir`. The original may be running.
@@ -147,7 +138,7 @@ impl Store {
         let mut header = Header { forked_from: Some(original.id.clone()), ..new_header(dir, tags) };
         header.cache_key = original.header().map_or(header.cache_key, |old| old.cache_key);
         let id = header.id.clone();
-        let (folder, mut writer) = self.make_folder(dir, &id)?;
+        let (folder, mut writer) = make_folder(self.shelf(dir).join(&id))?;
         let first =
             Entry { seq: 0, at: jiff::Timestamp::now().as_millisecond(), event: Event::Started(header) };
         let mut written = writer.append(&first);
@@ -157,7 +148,10 @@ impl Store {
             }
             ControlFlow::Continue(())
         });
-        let copied = written.and_then(|()| copy_blobs(&original.folder.join(BLOBS), &folder.join(BLOBS)));
+        // The copy must not pass for whole when the original is not.
+        let mut marks = 0..*read.as_ref().unwrap_or(&0);
+        written = written.and_then(|()| marks.try_for_each(|_| writer.mark_damage()));
+        let copied = written.and_then(|()| copy_folders(&original.folder, &folder));
         if let Err(error) = read.and(copied.map_err(at(&folder))) {
             // Half a copy must not become the session that `--continue` picks.
             let _ = fs::remove_dir_all(&folder);
@@ -170,18 +164,78 @@ impl Store {
     fn shelf(&self, dir: &Path) -> PathBuf {
         self.root.join(&blake3::hash(dir.as_os_str().as_encoded_bytes()).to_hex()[..24])
     }
-
-    fn make_folder(&self, dir: &Path, id: &str) -> Result<(PathBuf, Writer), StoreError> {
-        let folder = private_folder(self.shelf(dir).join(id))?;
-        let writer = Writer::open(&folder.join(LOG)).map_err(at(&folder))?;
-        Ok((folder, writer))
-    }
 }
 
 impl Stored {
     fn at(folder: PathBuf) -> Option<Self> {
         let updated = fs::metadata(folder.join(LOG)).and_then(|log| log.modified()).ok()?;
         Some(Self { id: folder.file_name()?.to_str()?.to_owned(), updated, folder })
+    }
+
+    /// The session of a subagent of the session in `parent`.
+    pub(crate) fn agent(parent: &Path, id: &str) -> Option<Self> {
+        children(&parent.join(AGENTS))
+            .find(|folder| folder.file_name().is_some_and(|name| name == id))
+            .and_then(Self::at)
+    }
+
+    /// The sessions of its subagents.
+    pub fn agents(&self) -> Vec<Self> {
+        let mut agents: Vec<_> = children(&self.folder.join(AGENTS)).filter_map(Self::at).collect();
+        agents.sort_by_key(|agent| agent.updated);
+        agents
+    }
+
+    /// Opens it where it is, to carry on in `workspace`.
+    ///
+    /// # Errors
+    /// It is open elsewhere, unreadable, or from a newer drover.
+    pub fn open(&self, workspace: &Workspace, saving: Saving) -> Result<Journal, StoreError> {
+        self.fold((saving == Saving::On).then(|| self.lock()).transpose()?, workspace)
+    }
+
+    fn fold(&self, writer: Option<Writer>, workspace: &Workspace) -> Result<Journal, StoreError> {
+        let (header, path) = (self.header(), self.log_path());
+        let saved = writer.map(|writer| (self.folder.clone(), writer));
+        let journal = Journal::new(self.id.clone(), saved, Blobs::in_folder(self.folder.join(BLOBS)));
+        let same_place = header.as_ref().is_some_and(|header| Path::new(&header.cwd) == workspace.dir());
+        let forked = header.as_ref().is_some_and(|header| header.forked_from.is_some());
+        let ancestry = log::ancestry(&path).map_err(at(&path))?;
+        let damaged = self.read(|entry| {
+            if ancestry.holds(entry.seq) {
+                if let Event::CallEnded { facts, .. } | Event::JobEnded { facts, .. } = &entry.event {
+                    let holds = |fact: &&Fact| match fact {
+                        // A fork has the facts of a session that may have worked somewhere else.
+                        Fact::ShellMoved { cwd } => {
+                            same_place && (!forked || cwd.starts_with(workspace.dir()))
+                        }
+                        _ => true,
+                    };
+                    facts.iter().filter(holds).for_each(|fact| workspace.restore(fact));
+                }
+                journal.replay(&entry);
+            }
+            ControlFlow::Continue(())
+        })?;
+        journal.note_damage(damaged);
+        if header.is_none() {
+            let id = self.id.clone();
+            let header = Header { cache_key: id.clone(), id, ..new_header(workspace.dir(), Vec::new()) };
+            journal.append(Event::Started(header))?;
+        }
+        Ok(journal)
+    }
+
+    /// As [`Stored::read`], without the entries that a rewind has cut out of the conversation.
+    ///
+    /// # Errors
+    /// The log is unreadable, or from a newer drover.
+    pub fn read_conversation(
+        &self,
+        mut visit: impl FnMut(Entry) -> ControlFlow<()>,
+    ) -> Result<usize, StoreError> {
+        let ancestry = log::ancestry(&self.log_path()).map_err(at(&self.folder))?;
+        self.read(|entry| if ancestry.holds(entry.seq) { visit(entry) } else { ControlFlow::Continue(()) })
     }
 
     pub fn log_path(&self) -> PathBuf {
@@ -206,7 +260,16 @@ impl Stored {
         fs::remove_dir_all(&self.folder).map_err(at(&self.folder))
     }
 
-    fn header(&self) -> Option<Header> {
+    /// The directory that the session belongs to.
+    pub fn directory(&self) -> Option<PathBuf> {
+        fs::read_to_string(self.folder.join(MOVED))
+            .ok()
+            .or_else(|| Some(self.header()?.cwd))
+            .map(PathBuf::from)
+    }
+
+    /// Absent when damage destroyed it.
+    pub fn header(&self) -> Option<Header> {
         let mut found = None;
         let read = self.read(|entry| match entry.event {
             Event::Started(header) => {
@@ -235,10 +298,28 @@ fn private_folder(folder: PathBuf) -> Result<PathBuf, StoreError> {
     Ok(folder)
 }
 
-fn copy_blobs(from: &Path, to: &Path) -> io::Result<()> {
-    for blob in children(from) {
-        fs::create_dir_all(to)?;
-        fs::copy(&blob, to.join(blob.file_name().unwrap_or_default()))?;
+fn make_folder(folder: PathBuf) -> Result<(PathBuf, Writer), StoreError> {
+    let folder = private_folder(folder)?;
+    let writer = Writer::open(&folder.join(LOG)).map_err(at(&folder))?;
+    Ok((folder, writer))
+}
+
+pub(crate) fn create_in(folder: PathBuf, header: Header) -> Result<Journal, StoreError> {
+    let blobs = Blobs::in_folder(folder.join(BLOBS));
+    let journal = Journal::new(header.id.clone(), Some(make_folder(folder)?), blobs);
+    journal.append(Event::Started(header))?;
+    Ok(journal)
+}
+
+/// Copies the folders in `from`, with all that they hold.
+fn copy_folders(from: &Path, to: &Path) -> io::Result<()> {
+    for folder in children(from).filter(|path| path.is_dir()) {
+        let copy = to.join(folder.file_name().unwrap_or_default());
+        fs::create_dir(&copy)?;
+        for file in children(&folder).filter(|path| path.is_file()) {
+            fs::copy(&file, copy.join(file.file_name().unwrap_or_default()))?;
+        }
+        copy_folders(&folder, &copy)?;
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use drover_host::Workspace;
 use drover_host::image::Picture;
+use drover_host::process::Leftover;
 use drover_protocol::{Effect, Fact, ToolSpec};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -15,6 +16,11 @@ pub trait Tool: Send + Sync {
     /// Names that other agents give this tool. All names match without regard to letter case.
     fn aliases(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    /// It is seldom needed, so it is deferred until the model searches for it.
+    fn is_rare(&self) -> bool {
+        false
     }
 
     /// The declaration that the model reads.
@@ -35,13 +41,45 @@ pub trait Action: Send {
     /// All that running it may do. The gate decides on these alone.
     fn effects(&self) -> Vec<Effect>;
 
-    /// Whether it makes calls of its own, whose effects are not known yet. Nothing runs beside it.
-    fn makes_calls(&self) -> bool {
-        false
+    /// What may run beside it, when its effects do not tell.
+    fn company(&self) -> Option<Company> {
+        None
+    }
+
+    /// How it would run as a job. Absent for a call that is always quick.
+    fn job(&self) -> Option<JobPlan> {
+        None
     }
 
     /// Runs it. Once the grant is cancelled it must return promptly, with what it has.
     fn run(self: Box<Self>, grant: Grant) -> BoxFuture<'static, Output>;
+}
+
+/// The calls of one reply that a call may overlap with. Only neighbours ever do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Company {
+    Reads,
+    Subagents,
+    Alone,
+}
+
+/// A call that can go on in the background.
+#[derive(Debug, Clone)]
+pub struct JobPlan {
+    /// The tool and what it was given, in a few words.
+    pub description: String,
+    pub start: Start,
+}
+
+/// When the model gets its turn back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    /// When the call ends, or has run so long that it becomes a job.
+    Foreground,
+    /// At once. The turn does not end before the job has.
+    Background,
+    /// At once. Nothing waits for the job.
+    Service,
 }
 
 /// The arguments of a call.
@@ -63,6 +101,8 @@ pub struct Style {
     pub line_numbers: bool,
     /// The model can see pictures.
     pub images: bool,
+    /// The wire can add a tool in the middle of a conversation.
+    pub late_tools: bool,
     /// The most text that one result may hold. The gate spills anything longer.
     pub max_result_bytes: usize,
 }
@@ -77,6 +117,10 @@ pub struct Output {
     pub pictures: Vec<Picture>,
     pub facts: Vec<Fact>,
     pub failed: bool,
+    /// It failed for want of the user's approval.
+    pub denied: bool,
+    /// Processes that it left running, which become a job.
+    pub leftover: Option<Leftover>,
 }
 
 impl Output {
@@ -90,6 +134,10 @@ impl Output {
 
     pub fn error(text: impl Into<String>) -> Self {
         Self { failed: true, ..Self::text(text) }
+    }
+
+    pub fn denied(text: impl Into<String>) -> Self {
+        Self { denied: true, ..Self::error(text) }
     }
 
     #[must_use]

@@ -66,7 +66,7 @@ impl Capture {
                 let part =
                     if self.dropped == 0 { "All of it is" } else { "The first 6 MB and last 2 MB are" };
                 format!(
-                    "[Cut here: {} bytes in all. {part} in {} to Read or Grep]",
+                    "[Cut here: {} bytes in all. {part} in {} to read or grep]",
                     self.total,
                     path.display()
                 )

@@ -15,7 +15,7 @@ const DEFAULT_CAPACITY: u64 = 256 << 20;
 const SMALLEST_CHARGE: u64 = 64 << 10;
 const NAME_LENGTH: usize = 16;
 
-/// Where long output is kept for the model to Read or Grep. The oldest files make room for new ones.
+/// Where long output is kept for the model to read or grep. The oldest files make room for new ones.
 #[derive(Debug, Clone)]
 pub struct Spill {
     folder: Arc<Path>,

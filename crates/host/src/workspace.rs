@@ -11,7 +11,7 @@ use crate::{Spill, git, paths};
 
 /// A session's folders, files and processes. Clones share them.
 #[derive(Debug, Clone)]
-pub struct Workspace(Arc<Shared>);
+pub struct Workspace(Arc<Shared>, Option<u64>);
 
 #[derive(Debug)]
 struct Shared {
@@ -32,14 +32,28 @@ impl Workspace {
     /// As [`new`](Self::new), for a program that cannot call [`supervise_if_asked`](crate::supervise_if_asked)
     /// itself, such as a test binary. `supervisor` is an executable that does.
     pub fn supervised_by(supervisor: Option<PathBuf>, dir: PathBuf, spill: Spill) -> Self {
-        Self(Arc::new(Shared {
-            shell_dir: Mutex::new(dir.clone()),
-            dir,
-            root: OnceLock::new(),
-            spill,
-            ledger: Mutex::default(),
-            processes: Processes::new(supervisor),
-        }))
+        Self(
+            Arc::new(Shared {
+                shell_dir: Mutex::new(dir.clone()),
+                dir,
+                root: OnceLock::new(),
+                spill,
+                ledger: Mutex::default(),
+                processes: Processes::new(supervisor),
+            }),
+            None,
+        )
+    }
+
+    /// The same workspace as one script uses it, or the model when there is none. What a script reads is
+    /// not shown to the model, so it vouches only for that script's writes.
+    #[must_use]
+    pub fn for_script(&self, script: Option<u64>) -> Self {
+        Self(Arc::clone(&self.0), script)
+    }
+
+    pub(crate) fn script(&self) -> Option<u64> {
+        self.1
     }
 
     /// Where relative paths in file tools start, wherever the shell has moved.
@@ -65,7 +79,7 @@ impl Workspace {
         match fact {
             Fact::Seen { path, digest } => self.ledger().restore(path, digest),
             Fact::ShellMoved { cwd } => lock(&self.0.shell_dir).clone_from(cwd),
-            Fact::Wrote { .. } | Fact::Todos { .. } => {}
+            _ => {}
         }
     }
 

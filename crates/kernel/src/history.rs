@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use drover_protocol::{Call, Message, Part, Repair, Reply, ToolResult};
+use drover_protocol::{Call, Message, Part, Repair, Reply, Setup, ToolResult};
+
+use crate::window::Gauge;
 
 /// Stands in for a result whose log entry was destroyed.
 const LOST: &str = "Interrupted: the result of this call was lost, so its outcome is unknown.";
@@ -13,6 +15,7 @@ pub(crate) struct History {
     messages: Vec<Message>,
     /// The last reply's calls, until all of them have results.
     batch: Vec<Slot>,
+    gauge: Gauge,
 }
 
 #[derive(Debug)]
@@ -27,6 +30,24 @@ impl History {
         &self.messages
     }
 
+    /// About how large the next request is.
+    pub(crate) fn tokens(&self, setup: &Setup) -> u64 {
+        self.gauge.tokens(setup)
+    }
+
+    pub(crate) fn has_revealed(&self, tool: &str) -> bool {
+        let earlier = self.messages.iter().flat_map(|message| match message {
+            Message::Results(results) => results.as_slice(),
+            _ => &[],
+        });
+        let results = earlier.chain(self.batch.iter().flat_map(|slot| &slot.result));
+        results.flat_map(|result| &result.revealed).any(|spec| spec.name == tool)
+    }
+
+    pub(crate) fn has_reply(&self) -> bool {
+        self.messages.iter().any(|message| matches!(message, Message::Assistant(_)))
+    }
+
     /// The calls that have no result yet, and whether each has started.
     pub(crate) fn open_calls(&self) -> impl Iterator<Item = (&Call, bool)> {
         self.batch.iter().filter(|slot| slot.result.is_none()).map(|slot| (&slot.call, slot.started))
@@ -35,7 +56,7 @@ impl History {
     pub(crate) fn say(&mut self, parts: Vec<Part>) {
         self.close_batch();
         if !parts.is_empty() {
-            self.messages.push(Message::User(parts));
+            self.push(Message::User(parts));
         }
     }
 
@@ -43,7 +64,7 @@ impl History {
         self.close_batch();
         let slot = |call: &Call| Slot { call: call.clone(), started: false, result: None };
         self.batch = reply.calls.iter().map(slot).collect();
-        self.messages.push(Message::Assistant(reply));
+        self.push(Message::Assistant(reply));
     }
 
     pub(crate) fn start(&mut self, id: &str) {
@@ -95,6 +116,11 @@ impl History {
         }
     }
 
+    fn push(&mut self, message: Message) {
+        self.gauge.add(&message);
+        self.messages.push(message);
+    }
+
     fn open_slot(&mut self, id: &str) -> Option<&mut Slot> {
         self.batch.iter_mut().find(|slot| slot.call.id == id && slot.result.is_none())
     }
@@ -103,8 +129,8 @@ impl History {
         if self.batch.is_empty() {
             return;
         }
-        let lost = || ToolResult { text: LOST.into(), images: Vec::new(), is_error: true };
+        let lost = || ToolResult { text: LOST.into(), is_error: true, ..ToolResult::default() };
         let results = self.batch.drain(..).map(|slot| slot.result.unwrap_or_else(lost)).collect();
-        self.messages.push(Message::Results(results));
+        self.push(Message::Results(results));
     }
 }

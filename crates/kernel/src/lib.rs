@@ -2,11 +2,19 @@
 //!
 //! [`State::apply`] folds an entry, [`State::next`] says what to do, and [`State::render`] gives the request.
 
+mod ancestry;
 mod history;
+mod keepsakes;
 mod output;
 mod repeats;
 mod state;
+mod transcript;
 mod turn;
+mod window;
 
-pub use output::check_schema;
+pub use ancestry::Ancestry;
+pub use keepsakes::Keepsakes;
+pub use output::{bare_json, check_schema};
 pub use state::{State, Step, Unfinished};
+pub use transcript::{clip, transcript};
+pub use window::{BYTES_PER_TOKEN, message_bytes, summary_tokens, threshold, tool_bytes};

@@ -15,9 +15,8 @@ pub fn check_schema(schema: &Value) -> Result<(), String> {
 
 /// The answer as a value, or a list of what is wrong with it.
 pub(crate) fn validate(schema: &Value, answer: &str) -> Result<Value, String> {
-    let value: Value = serde_json::from_str(answer)
-        .or_else(|error| fenced(answer).map_or(Err(error), serde_json::from_str))
-        .map_err(|error| format!("- it is not JSON: {error}"))?;
+    let value: Value =
+        serde_json::from_str(bare_json(answer)).map_err(|error| format!("- it is not JSON: {error}"))?;
     let validator = jsonschema::validator_for(schema).map_err(|error| describe(&error))?;
     let errors: Vec<_> = validator
         .iter_errors(&value)
@@ -25,6 +24,12 @@ pub(crate) fn validate(schema: &Value, answer: &str) -> Result<Value, String> {
         .map(|error| format!("- {}", describe(&error)))
         .collect();
     if errors.is_empty() { Ok(value) } else { Err(errors.join("\n")) }
+}
+
+/// The JSON in an answer as the model wrote it, so that no number is rounded.
+pub fn bare_json(answer: &str) -> &str {
+    let is_json = serde_json::from_str::<Value>(answer).is_ok();
+    fenced(answer).filter(|_| !is_json).unwrap_or(answer).trim()
 }
 
 /// What lies between the first and last Markdown fence, which models add even when told not to.

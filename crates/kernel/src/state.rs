@@ -4,13 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_protocol::{
-    Call, ContextChange, Entry, Event, NoticeKind, Outcome, Part, PrefixPart, Prompt, Repair, Request, Setup,
-    StopCause, Summary, ToolResult,
+    Call, ContextChange, Entry, Event, Fact, Finish, Image, Job, NoticeKind, Outcome, Part, PrefixPart,
+    Prompt, Repair, Request, Setup, StopCause, Summary, ToolResult,
 };
 use serde_json::Value;
 
 use crate::history::History;
 use crate::turn::Turn;
+use crate::{Keepsakes, threshold};
+
+/// How many compactions in a row may bring no relief before the turn stops.
+const COMPACTION_TRIES: u32 = 3;
+const MOST_SCRIPT_CALLS: usize = 50;
+/// Calls that change nothing, and so need no mention after a crash.
+const READERS: [&str; 4] = ["Read", "Glob", "Grep", "LS"];
 
 /// The fold of a log. Any sequence of entries gives a valid request, so a damaged log still resumes.
 #[derive(Debug, Default)]
@@ -18,15 +25,48 @@ pub struct State {
     cache_key: String,
     setup: Option<Arc<Setup>>,
     history: History,
-    inbox: Vec<Prompt>,
+    inbox: Vec<Mail>,
     /// What the model was last told about each part of its surroundings.
     context: BTreeMap<String, String>,
     turn: Option<Turn>,
+    keepsakes: Keepsakes,
+    compaction: Compaction,
     /// Scripts' calls that have no result yet, and whether each has started.
     nested: BTreeMap<String, bool>,
+    /// The calls that scripts have started since the last reply, oldest first and bounded.
+    script_calls: Vec<Call>,
+    jobs: Vec<Job>,
+    jobs_started: u64,
+    /// Checkpoints whose changes are not logged yet.
+    marks: Vec<String>,
+    /// In spec mode: the model that takes over once the plan is approved.
+    after_spec: Option<String>,
+    /// The output schema of the last turn, if that ended without an answer.
+    owed_schema: Option<Value>,
     last_request: Vec<PrefixPart>,
     /// Something since the last request explains why the next will not extend it.
     break_logged: bool,
+}
+
+/// Something that waits for the next step boundary.
+#[derive(Debug)]
+enum Mail {
+    Prompt(Prompt),
+    /// News from drover, which starts no turn by itself.
+    News {
+        job: Option<String>,
+        text: String,
+    },
+}
+
+#[derive(Debug, Default)]
+struct Compaction {
+    /// The user's instructions, when they have asked for one.
+    asked: Option<String>,
+    /// A reply ran into the end of the window.
+    window_full: bool,
+    /// How many there have been since the model last replied.
+    in_a_row: u32,
 }
 
 /// What a session does next.
@@ -40,6 +80,8 @@ pub enum Step {
     Run(Vec<Call>),
     /// Tell the model something.
     Notify { kind: NoticeKind, text: String },
+    /// Replace the history with a summary, which follows these instructions from the user, if any.
+    Compact { instructions: String },
     /// End the turn.
     Stop { cause: StopCause, detail: String },
     /// Nothing, until the inbox has something.
@@ -69,7 +111,7 @@ impl State {
                 self.setup = Some(Arc::clone(setup));
                 self.break_logged = true;
             }
-            Event::Prompted(prompt) => self.inbox.push(prompt.clone()),
+            Event::Prompted(prompt) => self.inbox.push(Mail::Prompt(prompt.clone())),
             Event::Delivered { context } => self.deliver(context),
             Event::Noticed { kind, text } => {
                 self.history.say(vec![Part::Text(text.clone())]);
@@ -84,31 +126,77 @@ impl State {
                 self.turn.get_or_insert_default().reply(Arc::clone(reply));
                 self.last_request.clone_from(request);
                 self.break_logged = false;
+                self.compaction.window_full = reply.finish == Finish::WindowFull;
+                self.compaction.in_a_row = 0;
+                self.script_calls.clear();
             }
             Event::Called { call, .. } => {
                 self.nested.insert(call.id.clone(), false);
+                if !READERS.iter().any(|reader| call.name.eq_ignore_ascii_case(reader))
+                    && self.script_calls.len() < MOST_SCRIPT_CALLS
+                {
+                    self.script_calls.push(call.clone());
+                }
             }
             Event::CallStarted { id } => match self.nested.get_mut(id) {
                 Some(started) => *started = true,
                 None => self.history.start(id),
             },
-            Event::CallEnded { id, outcome, text, images, .. } => {
+            Event::CallEnded { id, outcome, text, images, facts } => {
+                self.learn(facts);
                 if self.nested.remove(id).is_some() {
                     return;
                 }
-                let is_error = *outcome != Outcome::Ok;
-                let result = ToolResult { text: text.clone(), images: images.clone(), is_error };
+                let revealed = facts.iter().flat_map(|fact| match fact {
+                    Fact::Revealed { tools } => tools.clone(),
+                    _ => Vec::new(),
+                });
+                let (text, images, is_error) = (text.clone(), images.clone(), *outcome != Outcome::Ok);
+                let result = ToolResult { text, images, is_error, revealed: revealed.collect() };
                 if let (Some(results), Some(turn)) = (self.history.end(id, result), &mut self.turn) {
                     turn.results(results);
                 }
+            }
+            Event::Asked { .. } => {}
+            Event::JobStarted(job) => {
+                self.jobs.push(job.clone());
+                self.jobs_started += 1;
+            }
+            Event::JobEnded { id, text, facts, .. } => {
+                self.learn(facts);
+                self.jobs.retain(|job| job.id != *id);
+                self.post(Some(id), text);
+            }
+            Event::Marked { token } => self.marks.push(token.clone()),
+            Event::Changed { token, changes } => {
+                // Two calls that begin on the same files have the same token.
+                if let Some(index) = self.marks.iter().position(|open| open == token) {
+                    self.marks.remove(index);
+                    self.keepsakes.notice(changes);
+                }
+            }
+            Event::Spent(spend) => self.turn.iter_mut().for_each(|turn| turn.spend(spend)),
+            Event::SpecStarted { then_model } => self.after_spec = Some(then_model.clone()),
+            Event::CompactionAsked { instructions } => {
+                self.compaction.asked = Some(instructions.clone());
+                self.turn.get_or_insert_default();
+            }
+            Event::Compacted { context, text, images } => self.restart(context, text, images),
+            Event::Rewound { note, .. } => {
+                // Whatever was open at that point has long since been closed, further down the log.
+                self.marks.clear();
+                self.post(None, note);
             }
             Event::Repaired { repair } => {
                 self.history.repair(*repair);
                 self.break_logged = true;
             }
-            Event::Stopped { .. } => {
+            Event::Stopped { cause, .. } => {
+                let schema = self.turn.as_ref().and_then(Turn::schema);
+                self.owed_schema = schema.filter(|_| *cause != StopCause::Completed).cloned();
                 self.history.say(Vec::new());
                 self.turn = None;
+                self.compaction = Compaction::default();
             }
         }
     }
@@ -119,18 +207,93 @@ impl State {
         }
         let calls: Vec<_> = self.history.open_calls().map(|(call, _)| call.clone()).collect();
         if !calls.is_empty() {
-            Step::Run(calls)
-        } else if !self.inbox.is_empty() {
-            Step::Deliver
-        } else {
-            self.turn.as_ref().map_or(Step::Wait, Turn::next)
+            return Step::Run(calls);
         }
+        if self.has_prompt()
+            || (self.turn.as_ref().is_some_and(Turn::is_conversation) && !self.inbox.is_empty())
+        {
+            return Step::Deliver;
+        }
+        let Some(turn) = &self.turn else { return Step::Wait };
+        if let Some(instructions) = self.compaction.asked.clone().filter(|_| self.history.has_reply()) {
+            return turn.over_budget().unwrap_or(Step::Compact { instructions });
+        }
+        match turn.next(self.setup.as_deref(), self.jobs.iter().any(|job| !job.service)) {
+            Step::Infer if self.is_crowded() => self.on_overflow("The context is over its limit"),
+            step => step,
+        }
+    }
+
+    /// What to do about a request that is too large, for the reason given.
+    pub fn on_overflow(&self, reason: &str) -> Step {
+        let remedy = match self.compaction.in_a_row {
+            0 if !self.history.has_reply() => {
+                "There is no history to compact, so shorten the prompt or the instruction files"
+            }
+            ..COMPACTION_TRIES => return Step::Compact { instructions: String::new() },
+            _ => "Compacting it again and again brought no relief, so shorten the instruction files",
+        };
+        let detail = format!("{}\n{remedy}, or use a model with a larger window.", reason.trim_end());
+        Step::Stop { cause: StopCause::ContextOverflow, detail }
+    }
+
+    /// The stop that is due when the turn's budget is spent. Subagents ask this of the root session.
+    pub fn over_budget(&self) -> Option<Step> {
+        self.turn.as_ref()?.over_budget()
+    }
+
+    /// About how many tokens the next request has.
+    pub fn context_tokens(&self) -> u64 {
+        self.setup.as_ref().map_or(0, |setup| self.history.tokens(setup))
+    }
+
+    /// How many compactions there have been since the model last replied.
+    pub fn compactions_in_a_row(&self) -> u32 {
+        self.compaction.in_a_row
+    }
+
+    pub fn keepsakes(&self) -> &Keepsakes {
+        &self.keepsakes
+    }
+
+    /// The jobs that have not ended.
+    pub fn jobs(&self) -> &[Job] {
+        &self.jobs
+    }
+
+    /// An id that no job of this conversation has had.
+    pub fn next_job_id(&self) -> String {
+        format!("job-{}", self.jobs_started + 1)
+    }
+
+    /// The checkpoints whose changes are not logged yet.
+    pub fn marks(&self) -> &[String] {
+        &self.marks
+    }
+
+    /// In spec mode, the model that takes over once the plan is approved.
+    pub fn after_spec(&self) -> Option<&str> {
+        self.after_spec.as_deref()
+    }
+
+    pub fn has_revealed(&self, tool: &str) -> bool {
+        self.history.has_revealed(tool)
+    }
+
+    /// Whether a prompt waits in the inbox.
+    pub fn has_prompt(&self) -> bool {
+        self.inbox.iter().any(|mail| mail.prompt().is_some())
     }
 
     /// The request for [`Step::Infer`]. Absent until the session is configured.
     pub fn render(&self) -> Option<Request<'_>> {
         let setup = self.setup.as_deref()?;
-        Some(Request { cache_key: &self.cache_key, setup, messages: self.history.messages() })
+        Some(Request {
+            cache_key: &self.cache_key,
+            setup,
+            messages: self.history.messages(),
+            max_output_tokens: None,
+        })
     }
 
     pub fn setup(&self) -> Option<&Arc<Setup>> {
@@ -148,6 +311,13 @@ impl State {
         nested.chain(direct).map(|(id, started)| Unfinished { id: id.clone(), started }).collect()
     }
 
+    /// The first of the calls that the script with this id made and that may have changed something.
+    pub fn calls_of(&self, script: &str) -> impl Iterator<Item = &Call> {
+        self.script_calls
+            .iter()
+            .filter(move |call| call.id.rsplit_once('.').is_some_and(|(parent, _)| parent == script))
+    }
+
     /// What the turn comes to if it stops now.
     pub fn summary(&self, cause: StopCause) -> Summary {
         self.turn.as_ref().map(|turn| turn.summary(cause)).unwrap_or_default()
@@ -155,8 +325,13 @@ impl State {
 
     /// The schema that the answer must satisfy once the inbox is delivered.
     pub fn output_schema(&self) -> Option<&Value> {
-        let newest = self.inbox.iter().rev().find_map(|prompt| prompt.output_schema.as_ref());
+        let newest = self.inbox.iter().rev().find_map(|mail| mail.prompt()?.output_schema.as_ref());
         newest.or_else(|| self.turn.as_ref()?.schema())
+    }
+
+    /// The output schema of a task that was left unfinished.
+    pub fn owed_schema(&self) -> Option<&Value> {
+        self.turn.as_ref().map_or(self.owed_schema.as_ref(), Turn::schema)
     }
 
     /// What of `observed` the model has not been told, and a word on whatever is no longer there.
@@ -185,18 +360,73 @@ impl State {
         self.history.can_repair(repair)
     }
 
-    fn deliver(&mut self, context: &[ContextChange]) {
-        let mut parts = Vec::new();
-        for change in context {
-            self.context.insert(change.key.clone(), change.text.clone());
-            parts.push(Part::Text(change.text.clone()));
+    fn is_crowded(&self) -> bool {
+        let Some(setup) = &self.setup else { return false };
+        // A first request is always tried, since there is nothing to summarise.
+        let can_shrink = self.history.has_reply() || self.compaction.in_a_row > 0;
+        self.compaction.window_full || (can_shrink && self.history.tokens(setup) > threshold(setup))
+    }
+
+    fn learn(&mut self, facts: &[Fact]) {
+        for fact in facts {
+            self.keepsakes.learn(fact);
+            match fact {
+                Fact::PlanApproved { .. } => self.after_spec = None,
+                Fact::Collected { job: id } => {
+                    self.inbox.retain(|mail| !matches!(mail, Mail::News { job: Some(job), .. } if job == id));
+                }
+                _ => {}
+            }
         }
+    }
+
+    fn post(&mut self, job: Option<&String>, text: &str) {
+        if !text.is_empty() {
+            self.inbox.push(Mail::News { job: job.cloned(), text: text.into() });
+        }
+    }
+
+    fn observe(&mut self, context: &[ContextChange]) -> Vec<Part> {
+        self.context.extend(context.iter().map(|change| (change.key.clone(), change.text.clone())));
+        context.iter().map(|change| Part::Text(change.text.clone())).collect()
+    }
+
+    fn deliver(&mut self, context: &[ContextChange]) {
+        let mut parts = self.observe(context);
         let turn = self.turn.get_or_insert_default();
-        for prompt in self.inbox.drain(..) {
-            turn.hear(&prompt);
-            parts.extend(prompt.images.into_iter().map(Part::Image));
-            parts.push(Part::Text(prompt.text));
+        for mail in self.inbox.drain(..) {
+            match mail {
+                Mail::News { text, .. } => {
+                    turn.wake();
+                    parts.push(Part::Text(text));
+                }
+                Mail::Prompt(prompt) => {
+                    turn.hear(&prompt);
+                    self.keepsakes.hear(&prompt);
+                    parts.extend(prompt.images.into_iter().map(Part::Image));
+                    parts.push(Part::Text(prompt.text));
+                }
+            }
         }
         self.history.say(parts);
+    }
+
+    /// No old message stays beside the summary: its reasoning is bound to all that came before it.
+    fn restart(&mut self, context: &[ContextChange], text: &str, images: &[Image]) {
+        self.history = History::default();
+        self.context.clear();
+        let mut parts = self.observe(context);
+        parts.extend(images.iter().cloned().map(Part::Image));
+        parts.push(Part::Text(text.into()));
+        self.history.say(parts);
+        self.compaction = Compaction { in_a_row: self.compaction.in_a_row + 1, ..Compaction::default() };
+        self.turn.iter_mut().for_each(Turn::compacted);
+        self.break_logged = true;
+    }
+}
+
+impl Mail {
+    fn prompt(&self) -> Option<&Prompt> {
+        if let Self::Prompt(prompt) = self { Some(prompt) } else { None }
     }
 }

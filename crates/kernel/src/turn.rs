@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use drover_protocol::{Finish, Limits, NoticeKind, Prompt, Reply, StopCause, Summary, ToolResult};
+use drover_protocol::{
+    Finish, Limits, NoticeKind, Prompt, Reply, Setup, Spend, StopCause, Summary, ToolInput, ToolResult,
+    ToolSpec,
+};
 use serde_json::Value;
 
 use crate::repeats::{self, Repeats};
@@ -30,12 +33,15 @@ pub(crate) struct Turn {
     invalid_answers: u32,
     /// The next reply goes on with the text of the last.
     continues: bool,
+    told_of_unmade_call: bool,
 }
 
 /// The newest thing in the history.
 #[derive(Debug, Default)]
 enum Last {
+    /// The turn exists only to compact.
     #[default]
+    Nothing,
     Input,
     Reply(Arc<Reply>),
     Results,
@@ -46,6 +52,11 @@ impl Turn {
         self.schema.as_ref()
     }
 
+    /// False for a turn that exists only to compact.
+    pub(crate) fn is_conversation(&self) -> bool {
+        !matches!(self.last, Last::Nothing)
+    }
+
     /// Takes in a prompt: the first, or one that steers. New words from the user reset the guards.
     pub(crate) fn hear(&mut self, prompt: &Prompt) {
         let limits = Limits {
@@ -53,7 +64,38 @@ impl Turn {
             max_budget_usd: prompt.limits.max_budget_usd.or(self.limits.max_budget_usd),
         };
         let schema = prompt.output_schema.clone().or(self.schema.take());
-        *self = Self { limits, schema, summary: std::mem::take(&mut self.summary), ..Self::default() };
+        *self = Self {
+            limits,
+            schema,
+            summary: std::mem::take(&mut self.summary),
+            last: Last::Input,
+            ..Self::default()
+        };
+    }
+
+    /// Takes in news other than a prompt, such as a job's result. The model's last words no longer stand.
+    pub(crate) fn wake(&mut self) {
+        (self.last, self.empty_replies, self.continues) = (Last::Input, 0, false);
+    }
+
+    /// Notes a compaction. A turn that had its answer is not restarted by it.
+    pub(crate) fn compacted(&mut self) {
+        if matches!(self.last, Last::Results) {
+            self.last = Last::Input;
+        }
+    }
+
+    pub(crate) fn spend(&mut self, spend: &Spend) {
+        let Summary { usage, cost_usd, spend: sources, .. } = &mut self.summary;
+        *usage += spend.usage;
+        *cost_usd += spend.cost_usd;
+        match sources.iter_mut().find(|known| known.source == spend.source) {
+            Some(known) => {
+                known.usage += spend.usage;
+                known.cost_usd += spend.cost_usd;
+            }
+            None => sources.push(spend.clone()),
+        }
     }
 
     pub(crate) fn notice(&mut self, kind: NoticeKind) {
@@ -61,20 +103,24 @@ impl Turn {
         match kind {
             NoticeKind::RejectedCall => self.empty_replies += 1,
             NoticeKind::InvalidOutput => self.invalid_answers += 1,
+            NoticeKind::UnmadeCall => self.told_of_unmade_call = true,
             NoticeKind::Repeating | NoticeKind::EmptyReply | NoticeKind::CutReply => {}
         }
     }
 
     pub(crate) fn reply(&mut self, reply: Arc<Reply>) {
         self.summary.replies += 1;
-        self.summary.usage += reply.usage;
-        self.summary.cost_usd += reply.cost_usd.unwrap_or_default();
+        self.spend(&Spend {
+            source: "main".into(),
+            usage: reply.usage,
+            cost_usd: reply.cost_usd.unwrap_or_default(),
+        });
         if !self.continues {
             self.summary.answer.clear();
         }
         self.summary.answer.push_str(&reply.text);
 
-        let cut = reply.finish == Finish::OutputLimit;
+        let cut = matches!(reply.finish, Finish::OutputLimit | Finish::WindowFull);
         self.continues = reply.calls.is_empty() && (cut || reply.finish == Finish::Paused);
         self.cut_replies = if cut { self.cut_replies + 1 } else { 0 };
         let empty = reply.finish == Finish::Complete
@@ -108,11 +154,12 @@ impl Turn {
         })
     }
 
-    /// What to do when no call is open and the inbox is empty.
-    pub(crate) fn next(&self) -> Step {
-        match self.guard().unwrap_or_else(|| self.follow_up()) {
+    /// What to do when no call is open and the inbox is empty. `awaiting` is whether a job is yet to report.
+    pub(crate) fn next(&self, setup: Option<&Setup>, awaiting: bool) -> Step {
+        match self.guard().unwrap_or_else(|| self.follow_up(setup, awaiting)) {
             stop @ Step::Stop { .. } => stop,
-            step => self.limit().unwrap_or(step),
+            Step::Wait => self.over_budget().unwrap_or(Step::Wait),
+            step => self.out_of_turns().or_else(|| self.over_budget()).unwrap_or(step),
         }
     }
 
@@ -130,21 +177,29 @@ impl Turn {
         Some(Step::Stop { cause, detail })
     }
 
-    fn follow_up(&self) -> Step {
+    fn follow_up(&self, setup: Option<&Setup>, awaiting: bool) -> Step {
         let notify = |kind, text: &str| Step::Notify { kind, text: text.into() };
         let reply = match &self.last {
             Last::Results if self.repeats.wants_hint() => return notify(NoticeKind::Repeating, REPEATING),
             Last::Input | Last::Results => return Step::Infer,
+            Last::Nothing => return Step::Stop { cause: StopCause::Completed, detail: String::new() },
             Last::Reply(reply) => reply,
         };
+        let watched = setup
+            .filter(|setup| setup.prompt_for_calls && !self.told_of_unmade_call && self.schema.is_none());
+        let unmade =
+            watched.and_then(|setup| setup.tools.iter().find(|tool| describes_call(&reply.text, tool)));
         match reply.finish {
+            Finish::Complete if awaiting => Step::Wait,
+            Finish::Complete if let Some(ToolSpec { name, .. }) = unmade => notify(
+                NoticeKind::UnmadeCall,
+                &format!(
+                    "You described a call to {name} but did not make it, so nothing ran. Call {name} now."
+                ),
+            ),
             Finish::Paused => Step::Infer,
             Finish::OutputLimit if reply.text.is_empty() => notify(NoticeKind::CutReply, CUT_THINKING),
-            Finish::OutputLimit => notify(NoticeKind::CutReply, CUT),
-            Finish::WindowFull => Step::Stop {
-                cause: StopCause::ContextOverflow,
-                detail: "The reply filled the model's context window.".into(),
-            },
+            Finish::OutputLimit | Finish::WindowFull => notify(NoticeKind::CutReply, CUT),
             Finish::Complete if self.empty_replies > 0 => notify(NoticeKind::EmptyReply, EMPTY),
             Finish::Complete | Finish::Refused => self.conclude(),
         }
@@ -170,17 +225,26 @@ impl Turn {
         }
     }
 
-    fn limit(&self) -> Option<Step> {
-        let Summary { replies, cost_usd, .. } = self.summary;
-        let (cause, detail) = match self.limits {
-            Limits { max_turns: Some(most), .. } if replies >= most => {
-                (StopCause::MaxTurns, format!("The limit of {most} turn(s) was reached."))
-            }
-            Limits { max_budget_usd: Some(most), .. } if cost_usd >= most => {
-                (StopCause::MaxBudget, format!("${cost_usd:.4} is spent, and the budget is ${most}."))
-            }
-            _ => return None,
-        };
-        Some(Step::Stop { cause, detail })
+    fn out_of_turns(&self) -> Option<Step> {
+        let most = self.limits.max_turns.filter(|most| self.summary.replies >= *most)?;
+        Some(Step::Stop {
+            cause: StopCause::MaxTurns,
+            detail: format!("The limit of {most} turn(s) was reached."),
+        })
     }
+
+    pub(crate) fn over_budget(&self) -> Option<Step> {
+        let spent = self.summary.cost_usd;
+        let most = self.limits.max_budget_usd.filter(|most| spent >= *most)?;
+        let detail = format!("${spent:.4} is spent, and the budget is ${most}.");
+        Some(Step::Stop { cause: StopCause::MaxBudget, detail })
+    }
+}
+
+/// Whether `text` names the tool and writes out all of its required arguments as JSON keys.
+fn describes_call(text: &str, tool: &ToolSpec) -> bool {
+    let ToolInput::Json { schema } = &tool.input else { return false };
+    let required = schema["required"].as_array().filter(|names| !names.is_empty());
+    text.contains(&tool.name)
+        && required.is_some_and(|names| names.iter().all(|name| text.contains(&format!("{name}:"))))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use drover_protocol::{Image, PrefixPart, Request, ToolInput, ToolSpec};
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::history::{self, History, Turn};
 use crate::model::Model;
@@ -70,6 +71,16 @@ struct Span {
 ///
 /// `images` gives an image's base64. Where it gives none, the model reads a short note.
 pub fn encode(model: &Model, request: Request<'_>, images: &dyn Fn(&Image) -> Option<Arc<str>>) -> Body {
+    encode_with(model, request, images, None)
+}
+
+/// `server_tool` is one that the provider runs itself. It is only for a set-up with no tools of its own.
+pub(crate) fn encode_with(
+    model: &Model,
+    request: Request<'_>,
+    images: &dyn Fn(&Image) -> Option<Arc<str>>,
+    server_tool: Option<&Value>,
+) -> Body {
     let setup = request.setup;
     let profile = Profile::named(&setup.profile).unwrap_or_else(|| model.profile());
     let history = History::new(model, request.messages, images);
@@ -82,9 +93,13 @@ pub fn encode(model: &Model, request: Request<'_>, images: &dyn Fn(&Image) -> Op
     writer.bytes.push(b'{');
     writer.field(Section::Model, "model", model.id());
     writer.loose_field("stream", true);
-    let output_cap = model.output_cap(profile, estimated_tokens);
-    let plan = Plan { model, setup, history: &history, cache_key: request.cache_key, output_cap };
+    let usual_cap = model.output_cap(profile, estimated_tokens);
+    let output_cap = usual_cap.into_iter().chain(request.max_output_tokens).min();
+    let plan = Plan { model, setup, history: &history, cache_key: request.cache_key, output_cap, usual_cap };
     model.wire().write(&plan, &mut writer);
+    if let Some(tool) = server_tool {
+        writer.field(Section::Tools, "tools", [tool]);
+    }
     writer.bytes.push(b'}');
 
     let declare = |tool: &ToolSpec| Declared {
@@ -97,7 +112,7 @@ pub fn encode(model: &Model, request: Request<'_>, images: &dyn Fn(&Image) -> Op
         estimated_tokens,
         cache_key: request.cache_key.to_owned(),
         profile,
-        tools: setup.tools.iter().map(declare).collect(),
+        tools: setup.tools.iter().chain(&setup.deferred).map(declare).collect(),
         has_images: history.has_images,
         has_native: history.turns.iter().any(|turn| matches!(turn, Turn::Native(_))),
     }
@@ -196,18 +211,30 @@ impl Writer {
     /// The `tools` field, which some servers refuse when it is empty.
     pub(crate) fn tools<'a, T: Serialize>(
         &mut self,
-        tools: &'a [ToolSpec],
+        tools: impl IntoIterator<Item = &'a ToolSpec>,
         declare: impl Fn(&'a ToolSpec) -> T,
     ) {
-        if !tools.is_empty() {
-            self.list("tools", |out| tools.iter().for_each(|tool| out.item(Section::Tools, declare(tool))));
+        let mut tools = tools.into_iter().peekable();
+        if tools.peek().is_some() {
+            self.list("tools", |out| tools.for_each(|tool| out.item(Section::Tools, declare(tool))));
         }
     }
 
     /// Puts a cache mark on the last block of what was just written to `section`, which must end with its
     /// list of blocks.
     pub(crate) fn mark(&mut self, section: Section) {
-        let Some(at) = self.bytes.windows(2).rposition(|pair| pair == b"}]") else { return };
+        self.mark_before(section, b"}]");
+    }
+
+    /// Puts a cache mark on the block before the last, which must be text. Sessions that differ only in
+    /// their task, as sibling subagents do, then share all that comes before it.
+    pub(crate) fn mark_preamble(&mut self) {
+        self.mark_before(Section::Messages, br#"},{"type":"text""#);
+    }
+
+    /// The quotes inside a JSON string are escaped, so the last `ending` is never part of one.
+    fn mark_before(&mut self, section: Section, ending: &[u8]) {
+        let Some(at) = self.bytes.windows(ending.len()).rposition(|here| here == ending) else { return };
         self.bytes.splice(at..at, CACHE_MARK.iter().copied());
         self.layout.marks.push(at);
         if let Some(end) = self.layout.spans[section as usize].ends.last_mut() {

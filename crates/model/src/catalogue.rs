@@ -16,6 +16,8 @@ pub(crate) struct Facts {
     pub(crate) reasoning: Reasoning,
     pub(crate) images: bool,
     pub(crate) freeform_tools: bool,
+    /// It takes tools that are added in the middle of a conversation.
+    pub(crate) late_tools: bool,
     pub(crate) profile: &'static str,
 }
 
@@ -85,6 +87,7 @@ const CLAUDE: Facts = Facts {
     reasoning: Reasoning::Levels(&[Low, Medium, High, Xhigh, Max]),
     images: true,
     freeform_tools: false,
+    late_tools: true,
     profile: "default",
 };
 
@@ -114,7 +117,7 @@ const fn levels(ids: &'static [&'static str], levels: &'static [Effort], family:
 
 const fn open_weights(ids: &'static [&'static str], provider: &'static str, price: Price) -> Facts {
     let row = Facts { provider, window: 1_000_000, max_output: 131_072, price: Some(price), ..CLAUDE };
-    levels(ids, &[Low, High, Max], Facts { images: false, ..row })
+    levels(ids, &[Low, High, Max], Facts { images: false, late_tools: false, ..row })
 }
 
 const WITH_OFF: &[Effort] = &[Off, Low, Medium, High, Xhigh, Max];
@@ -131,9 +134,16 @@ static MODELS: &[Facts] = &[
         ids: &["claude-opus-4", "claude-sonnet-4", "claude-haiku-4", "claude-3-7"],
         max_output: 32_000,
         reasoning: Reasoning::Budget,
+        late_tools: false,
         ..CLAUDE
     },
-    Facts { ids: &["claude-3"], max_output: 4_096, reasoning: Reasoning::Unable, ..CLAUDE },
+    Facts {
+        ids: &["claude-3"],
+        max_output: 4_096,
+        reasoning: Reasoning::Unable,
+        late_tools: false,
+        ..CLAUDE
+    },
     CLAUDE,
     gpt(&["gpt-6.3-astra"], Price::gpt(8.0, 40.0, 0.40)),
     gpt(&["gpt-6.2-sol"], Price::gpt(2.0, 10.0, 0.10)),
@@ -147,7 +157,11 @@ static MODELS: &[Facts] = &[
     Facts { ids: &["gpt-4.1"], window: 1_000_000, max_output: 32_768, ..GPT_4 },
     Facts { ids: &["gpt-4o"], window: 128_000, max_output: 16_384, profile: "direct", ..GPT_4 },
     open_weights(&["deepseek-flash"], "deepseek", Price::plain(0.30, 1.20, 0.006)),
-    Facts { images: true, ..open_weights(&["kimi-k3.1-pro"], "kimi", Price::plain(2.0, 10.0, 0.20)) },
+    Facts {
+        images: true,
+        late_tools: true,
+        ..open_weights(&["kimi-k3.1-pro"], "kimi", Price::plain(2.0, 10.0, 0.20))
+    },
     open_weights(&["glm-5.4"], "glm", Price::plain(1.40, 4.40, 0.26)),
 ];
 

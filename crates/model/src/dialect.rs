@@ -54,6 +54,11 @@ pub(crate) enum Replay {
 }
 
 impl Dialect {
+    /// It passes requests on to other providers, in a form of its own.
+    pub(crate) fn is_gateway(&self) -> bool {
+        self.session_header.is_some()
+    }
+
     pub(crate) fn for_model(&'static self, id: &str) -> &'static Self {
         self.variants.iter().find(|(prefix, _)| id.starts_with(prefix)).map_or(self, |(_, variant)| variant)
     }

@@ -1,7 +1,5 @@
 //! What a failed attempt means: whether to try again, and what to tell the user.
 
-use std::error::Error;
-use std::io;
 use std::time::{Duration, SystemTime};
 
 use drover_protocol::Repair;
@@ -9,6 +7,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use crate::body::Body;
+use crate::http::{is_untrusted, root_cause, untrusted};
 use crate::model::Model;
 use crate::wire::string;
 
@@ -135,29 +134,15 @@ impl Failure {
     /// A request that got no HTTP answer, or whose answer broke off.
     pub(crate) fn of_transport(error: reqwest::Error, model: &Model) -> Self {
         let server = &model.endpoint;
-        let error = error.without_url();
-        let causes = || std::iter::successors(Some(&error as &(dyn Error + 'static)), |&cause| deeper(cause));
-        let detail = server.mask(&causes().last().map(ToString::to_string).unwrap_or_default());
-        match causes().find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
-            Some(rustls::Error::InvalidCertificate(_) | rustls::Error::General(_)) => Self::fatal(format!(
-                "The certificate of {server} is not trusted: {detail}\n\
-                 If a proxy or a private CA signs it, add that CA to the system's store, or set SSL_CERT_FILE \
-                 to a PEM file that holds it."
-            )),
+        let detail = server.mask(&root_cause(&error));
+        match error {
+            _ if is_untrusted(&error) => Self::fatal(untrusted(server, &detail)),
             _ if error.is_builder() => Self::fatal(format!("A request to {server} cannot be made: {detail}")),
             _ if error.is_connect() => {
                 Self::passing(Trouble::Unreachable, format!("Cannot reach {server}: {detail}"))
             }
             _ => Self::passing(Trouble::Lost, format!("The connection to {server} broke: {detail}")),
         }
-    }
-}
-
-/// `io::Error::source` skips the error that it wraps, which is where a TLS failure is.
-fn deeper<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
-    match error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
-        Some(wrapped) => Some(wrapped),
-        None => error.source(),
     }
 }
 

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use drover_protocol::{Call, CallInput, Image, Message, Part, Reply, ToolResult};
+use drover_protocol::{Call, CallInput, Image, Message, Part, Reply, ToolResult, ToolSpec};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -62,6 +62,8 @@ pub(crate) struct Answer<'a> {
     /// Starts with text.
     pub(crate) pieces: Vec<Piece<'a>>,
     pub(crate) is_error: bool,
+    /// Tools for the wire to add. Empty where it cannot, since the text describes them then.
+    pub(crate) revealed: &'a [ToolSpec],
 }
 
 pub(crate) struct History<'a> {
@@ -69,12 +71,17 @@ pub(crate) struct History<'a> {
     /// The size of its text, without reasoning and images.
     pub(crate) text_bytes: usize,
     pub(crate) has_images: bool,
+    late_tools: bool,
 }
 
 impl<'a> History<'a> {
     pub(crate) fn new(model: &Model, messages: &'a [Message], images: Images<'_>) -> Self {
-        let mut history =
-            Self { turns: Vec::with_capacity(messages.len()), text_bytes: 0, has_images: false };
+        let mut history = Self {
+            turns: Vec::with_capacity(messages.len()),
+            text_bytes: 0,
+            has_images: false,
+            late_tools: model.takes_late_tools(),
+        };
         let images: Images<'_> = if model.accepts_images() { images } else { &|_| None };
         let mut used_ids = HashSet::new();
         let mut open_ids = Vec::new();
@@ -135,7 +142,8 @@ impl<'a> History<'a> {
         let mut pieces =
             vec![self.text(if result.text.trim().is_empty() { NO_OUTPUT } else { &result.text })];
         pieces.extend(result.images.iter().map(|image| self.image(image, images)));
-        Answer { id, pieces, is_error: result.is_error }
+        let revealed = if self.late_tools { result.revealed.as_slice() } else { &[] };
+        Answer { id, pieces, is_error: result.is_error, revealed }
     }
 
     fn text(&mut self, text: &'a str) -> Piece<'a> {

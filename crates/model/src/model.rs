@@ -109,6 +109,14 @@ impl Model {
         self.wire() == Wire::Responses && self.facts.is_some_and(|facts| facts.freeform_tools)
     }
 
+    /// Whether the wire can add a tool without changing the prefix. Elsewhere its schema goes as text.
+    pub fn takes_late_tools(&self) -> bool {
+        // Another host of the same weights does not have its maker's extensions.
+        let provider = self.endpoint.provider.name;
+        self.facts.is_some_and(|facts| facts.late_tools && facts.provider == provider)
+            && !self.dialect.is_gateway()
+    }
+
     /// The profile to use when the user names none.
     pub fn profile(&self) -> &'static Profile {
         let usual = self.facts.map_or("default", |facts| facts.profile);

@@ -34,13 +34,57 @@ static PROFILES: LazyLock<[Profile; 4]> = LazyLock::new(|| {
         max_output_tokens: None,
     };
     [
-        row("default", &["Read", "Create", "Edit", "Glob", "Grep", "Execute", "TodoWrite", "Script"]),
+        row(
+            "default",
+            &[
+                "Read",
+                "Create",
+                "Edit",
+                "Glob",
+                "Grep",
+                "Execute",
+                "TodoWrite",
+                "Script",
+                "Task",
+                "Job",
+                "ToolSearch",
+            ],
+        ),
         Profile {
             // A patch finds its place by context, so numbers would be paid for and not used.
             line_numbers: false,
-            ..row("patch", &["Read", "ApplyPatch", "Glob", "Grep", "Execute", "TodoWrite", "Script"])
+            ..row(
+                "patch",
+                &[
+                    "Read",
+                    "ApplyPatch",
+                    "Glob",
+                    "Grep",
+                    "Execute",
+                    "TodoWrite",
+                    "Script",
+                    "Task",
+                    "Job",
+                    "ToolSearch",
+                ],
+            )
         },
-        row("direct", &["Read", "Create", "Edit", "LS", "Glob", "Grep", "Execute", "TodoWrite"]),
+        row(
+            "direct",
+            &[
+                "Read",
+                "Create",
+                "Edit",
+                "LS",
+                "Glob",
+                "Grep",
+                "Execute",
+                "TodoWrite",
+                "Task",
+                "Job",
+                "ToolSearch",
+            ],
+        ),
         Profile {
             prompt: "minimal".to_owned(),
             // Small models copy the numbers into their edits.

@@ -1,18 +1,16 @@
-//! Reaching a server: its address, its key, proxies and certificates.
+//! A provider's server: its address and its key.
 
 use std::fmt;
-use std::net::IpAddr;
-use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use reqwest::{Certificate, Method, RequestBuilder, Response, redirect};
+use reqwest::{Method, RequestBuilder, Response};
 use url::{Host, Url};
 
+use crate::http::{Route, is_loopback};
 use crate::model::{Env, ResolveError};
 use crate::provider::{Auth, Hosting, Provider};
 use crate::wire::Wire;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter keys are placeholders for servers that check none, and masking them would garble messages.
 const SHORTEST_SECRET: usize = 8;
 
@@ -84,7 +82,7 @@ impl Endpoint {
     /// Whether the server is on this machine or its network, or is the user's own.
     pub(crate) fn is_local(&self) -> bool {
         let private = matches!(self.base.host(), Some(Host::Ipv4(address)) if address.is_private());
-        self.provider.hosting != Hosting::Service || private || self.is_loopback()
+        self.provider.hosting != Hosting::Service || private || is_loopback(&self.base)
     }
 
     /// Masks the credentials in a server's words, since some servers quote them.
@@ -94,31 +92,9 @@ impl Endpoint {
         secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[key]"))
     }
 
-    /// A connection pool for this server. Proxies come from the process's environment.
+    /// A connection pool for this server.
     pub(crate) fn connect(&self) -> reqwest::Result<reqwest::Client> {
-        // An error means that one is installed already.
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but builds far faster than aws-lc"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("drover/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            // A redirect would carry the key and the conversation to an address that the user never chose.
-            .redirect(redirect::Policy::none());
-        if self.is_loopback() {
-            builder = builder.no_proxy();
-        }
-        if !self.needs_tls() {
-            // Reading the system's certificates would be most of the time to the first request.
-            builder = builder.tls_certs_only([]);
-        } else if cfg!(any(target_vendor = "apple", windows)) {
-            // Elsewhere the verifier reads the variable itself.
-            let bundle = std::env::var_os("SSL_CERT_FILE").and_then(|path| std::fs::read(path).ok());
-            builder = builder.tls_certs_merge(Certificate::from_pem_bundle(&bundle.unwrap_or_default())?);
-        }
-        builder.build()
+        Route::to(&self.base).connect()
     }
 
     /// A POST of `body` as JSON, or a GET when there is none.
@@ -144,22 +120,6 @@ impl Endpoint {
         let mut value = HeaderValue::try_from(value).expect("the key was checked to be printable ASCII");
         value.set_sensitive(true);
         request.header(name, value)
-    }
-
-    fn is_loopback(&self) -> bool {
-        let this_machine = |address: IpAddr| address.is_loopback() || address.is_unspecified();
-        match self.base.host() {
-            Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-            Some(Host::Ipv4(address)) => this_machine(address.into()),
-            Some(Host::Ipv6(address)) => this_machine(address.to_canonical()),
-            None => false,
-        }
-    }
-
-    fn needs_tls(&self) -> bool {
-        let over_tls = |var| std::env::var(var).is_ok_and(|proxy| proxy.starts_with("https:"));
-        let proxies = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
-        self.base.scheme() == "https" || (!self.is_loopback() && proxies.into_iter().any(over_tls))
     }
 }
 

@@ -11,7 +11,7 @@ use drover_protocol::{Call, CallInput, Progress, Reply, Setup, ToolInput, ToolSp
 use serde_json::{Value, json};
 
 use crate::body::Writer;
-use crate::history::History;
+use crate::history::{Answer, History};
 use crate::model::Model;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub(crate) struct Plan<'a> {
     pub(crate) history: &'a History<'a>,
     pub(crate) cache_key: &'a str,
     pub(crate) output_cap: Option<u64>,
+    /// The cap that the session's other requests have, where this one's is lower.
+    pub(crate) usual_cap: Option<u64>,
 }
 
 pub(crate) type Sink<'a> = &'a mut (dyn FnMut(Progress) + Send);
@@ -91,6 +93,11 @@ impl Plan<'_> {
     fn short_cache_key(&self) -> Option<&str> {
         Some(&self.cache_key[..self.cache_key.floor_char_boundary(64)]).filter(|key| !key.is_empty())
     }
+}
+
+/// The tools that a turn's results add.
+fn revealed<'a>(answers: &'a [Answer<'_>]) -> impl Iterator<Item = &'a ToolSpec> {
+    answers.iter().flat_map(|answer| answer.revealed)
 }
 
 /// A tool's schema. Where there are no free-form tools, raw text travels as the one argument `input`.

@@ -14,6 +14,8 @@ pub(crate) struct Grade {
     pub(crate) rule: String,
     /// The first cause that makes it more than a read or a check.
     pub(crate) beyond_checks: Option<String>,
+    /// Why it is not worth running at any level.
+    pub(crate) refusal: Option<String>,
 }
 
 pub(crate) struct Grader<'a> {
@@ -21,6 +23,7 @@ pub(crate) struct Grader<'a> {
     risk: Autonomy,
     rule: String,
     beyond_checks: Option<String>,
+    refusal: Option<String>,
     depth: usize,
     steps: usize,
 }
@@ -32,6 +35,7 @@ impl<'a> Grader<'a> {
             risk: Autonomy::Off,
             rule: "it only reads".into(),
             beyond_checks: None,
+            refusal: None,
             depth: 0,
             steps: 0,
         }
@@ -52,6 +56,10 @@ impl<'a> Grader<'a> {
             self.risk = risk;
             self.rule = rule.into();
         }
+    }
+
+    pub(crate) fn refuse(&mut self, rule: String) {
+        self.refusal.get_or_insert(rule);
     }
 
     pub(crate) fn exceed_checks(&mut self, rule: String) {
@@ -95,7 +103,7 @@ impl<'a> Grader<'a> {
     }
 
     pub(crate) fn finish(self) -> Grade {
-        Grade { risk: self.risk, rule: self.rule, beyond_checks: self.beyond_checks }
+        Grade { risk: self.risk, rule: self.rule, beyond_checks: self.beyond_checks, refusal: self.refusal }
     }
 }
 

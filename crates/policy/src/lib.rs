@@ -31,7 +31,7 @@ pub struct Policy {
 /// A limit that no level of autonomy and no approval lifts. The narrower of two is the lesser.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
-    /// Nothing that is graded above off.
+    /// Nothing that is graded above off, apart from fetching, which changes nothing.
     ReadOnly,
     /// Reads, and commands that build, test, lint or type-check. What those write by themselves is not limited.
     Checks,
@@ -44,7 +44,7 @@ pub enum Scope {
 pub enum Decision {
     Allow,
     Ask,
-    /// The call is outside the policy's [`Scope`].
+    /// The call is outside the policy's [`Scope`], or is a command that stands for a tool.
     Deny,
 }
 
@@ -63,23 +63,33 @@ pub struct Verdict {
 /// Judges a call by the riskiest of its effects.
 pub fn decide(policy: &Policy, effects: &[Effect]) -> Verdict {
     let mut grader = Grader::new(policy);
-    let mut moves = false;
+    let (mut moves, mut fetches) = (false, false);
     for effect in effects {
         match effect {
             Effect::Read { .. } => {}
             Effect::Write { path } => grader.write_file(path),
             Effect::Type { .. } => grader.raise(Autonomy::Medium, "input can steer a running command"),
-            Effect::Fetch { .. } => grader.raise(Autonomy::Low, "it sends a request over the network"),
+            Effect::Fetch { .. } => fetches = true,
             Effect::Run { command, cwd } => moves |= grader.run(command, cwd),
         }
     }
-    let Grade { risk, rule, beyond_checks } = grader.finish();
-    let (decision, rule) = match (policy.scope, beyond_checks) {
-        (Scope::ReadOnly, _) if risk > Autonomy::Off => (Decision::Deny, rule),
-        (Scope::Checks, _) if risk == Autonomy::High => (Decision::Deny, rule),
-        (Scope::Checks, Some(cause)) => (Decision::Deny, cause),
-        _ if policy.skip_permissions || risk <= policy.autonomy => (Decision::Allow, rule),
-        _ => (Decision::Ask, rule),
+    let Grade { risk, rule, beyond_checks, refusal } = grader.finish();
+    let independent = risk == Autonomy::Off && !moves;
+    let denial = refusal.or(match policy.scope {
+        Scope::ReadOnly if risk > Autonomy::Off => Some(rule.clone()),
+        Scope::Checks if risk == Autonomy::High => Some(rule.clone()),
+        Scope::Checks => beyond_checks,
+        Scope::ReadOnly | Scope::Any => None,
+    });
+    // A fetch changes nothing, so it counts only against the level of autonomy.
+    let (risk, rule) = match risk {
+        Autonomy::Off if fetches => (Autonomy::Low, "it sends a request over the network".to_owned()),
+        _ => (risk, rule),
     };
-    Verdict { decision, risk, rule, independent: risk == Autonomy::Off && !moves }
+    let (decision, rule) = match denial {
+        Some(cause) => (Decision::Deny, cause),
+        None if policy.skip_permissions || risk <= policy.autonomy => (Decision::Allow, rule),
+        None => (Decision::Ask, rule),
+    };
+    Verdict { decision, risk, rule, independent }
 }

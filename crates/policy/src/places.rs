@@ -34,6 +34,18 @@ impl Dirs {
         self.0 = both.map(|(ours, theirs)| &ours | theirs).filter(|dirs| dirs.len() <= MAX_DIRS);
     }
 
+    /// Every folder from these up to `top`, which must hold them all.
+    pub(crate) fn up_to(&self, top: &Path) -> Self {
+        let dirs = self.0.as_ref().filter(|dirs| dirs.iter().all(|dir| dir.starts_with(top)));
+        Self(dirs.map(|dirs| {
+            dirs.iter()
+                .flat_map(|dir| dir.ancestors())
+                .filter(|dir| dir.starts_with(top))
+                .map(Path::to_owned)
+                .collect()
+        }))
+    }
+
     /// Every place that a path may name from here.
     pub(crate) fn resolve(&self, path: &Arg) -> Self {
         let absolute = path.text.starts_with('/');

@@ -11,6 +11,7 @@ use std::path::Path;
 
 use drover_protocol::Autonomy::{self, High, Medium, Off};
 
+pub(crate) use self::find::printed_files;
 use self::flags::Parsed;
 use self::table::{Operands, Role, Row, lists};
 use crate::argument::{Arg, Shape};
@@ -34,6 +35,8 @@ pub(crate) struct Site {
     pub(crate) dirs: Dirs,
     /// Its standard input is another command's output.
     pub(crate) piped: bool,
+    /// Stand-ins for the file names on its standard input, when it is known to hold nothing else.
+    pub(crate) names: Option<Vec<Arg>>,
 }
 
 /// A program or subcommand, matched with its row.
@@ -78,6 +81,9 @@ impl Grader<'_> {
         let Some((parsed, row)) = rows.find(|(parsed, row)| parsed.fits(row)) else { return false };
         let path = if parent.is_empty() { name.into() } else { format!("{parent}/{name}") };
         let who = quote(&path.trim_end_matches(['/', '*', '.']).replace('/', " "));
+        if row.refused {
+            self.refuse(format!("{who} {}", row.does));
+        }
         if row.risk > Off
             && let Some(rule) = checks::objection(&who, &row, args, &parsed.operands)
         {
@@ -192,6 +198,12 @@ impl Grader<'_> {
             Operands::Sed => self.sed(call),
             Operands::Awk => self.awk(call),
             Operands::Find => self.find(operands, site),
+            Operands::Checkout
+                if parsed.separated || operands.len() > 1 || operands.iter().any(is_spelled_as_path) =>
+            {
+                self.raise(High, format!("{who} discards uncommitted work in the files that it is given"));
+            }
+            Operands::Checkout => {}
         }
     }
 
@@ -290,6 +302,18 @@ impl Grader<'_> {
 
 fn is_task(name: &Arg) -> bool {
     !name.text.starts_with('-') && !name.text.contains(['=', '/', ' '])
+}
+
+/// Tells a path from a branch as far as spelling can: `src/a.rs` and `.`, but not `v1.2`, `1.x` or `src`.
+fn is_spelled_as_path(arg: &Arg) -> bool {
+    let text = arg.text.as_str();
+    let extension = Path::new(text).extension().and_then(|extension| extension.to_str());
+    arg.shape > Shape::Counted
+        || text.split('/').any(|part| part.is_empty() || part.starts_with(['.', ':']))
+        || text.contains(['*', '?', '[', ' '])
+        || extension.is_some_and(|end| {
+            end != "x" && end.starts_with(char::is_alphabetic) && end.chars().all(char::is_alphanumeric)
+        })
 }
 
 fn has_word(name: &str, list: &str) -> bool {

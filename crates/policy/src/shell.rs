@@ -3,6 +3,7 @@
 mod builtins;
 mod documents;
 mod expand;
+mod idioms;
 mod parse;
 mod syntax;
 mod variables;
@@ -57,7 +58,7 @@ impl Grader<'_> {
     /// Grades a command line, and says whether it may leave the shell in another directory.
     pub(crate) fn run(&mut self, line: &str, cwd: &Path) -> bool {
         let dirs = Dirs::at(cwd);
-        self.command_line(line, &Site { dirs: dirs.clone(), piped: false }) != dirs
+        self.command_line(line, &Site { dirs: dirs.clone(), piped: false, names: None }) != dirs
     }
 
     /// Grades a command line that a new shell runs, and returns the directories that it may visit.
@@ -106,7 +107,10 @@ impl Grader<'_> {
     fn pipeline(&mut self, pipeline: &[Command], shell: &mut Shell) -> State {
         let [command] = pipeline else {
             for (index, command) in pipeline.iter().enumerate() {
-                self.command(command, &mut Shell { piped: shell.piped || index > 0, ..shell.clone() });
+                let mut shell = Shell { piped: shell.piped || index > 0, ..shell.clone() };
+                if index == 0 || !self.find_into_xargs(&pipeline[index - 1], command, &mut shell) {
+                    self.command(command, &mut shell);
+                }
             }
             return shell.now.clone();
         };
@@ -191,8 +195,10 @@ impl Grader<'_> {
                 shell.now.variables.remove(name);
             }
         }
-        if !self.builtin(&args, shell) {
-            self.program(&args, &Site { dirs: shell.now.dirs.clone(), piped: shell.piped });
+        if assignments.is_empty() && idioms::enters_repository_root(words) {
+            shell.now.dirs = shell.now.dirs.up_to(&self.policy.workspace);
+        } else if !self.builtin(&args, shell) {
+            self.program(&args, &Site { dirs: shell.now.dirs.clone(), piped: shell.piped, names: None });
         }
     }
 

@@ -42,4 +42,8 @@ pub enum Effect {
     Write { path: PathBuf },
     /// Runs a bash command.
     Run { command: String, cwd: PathBuf },
+    /// Types into a command that is running.
+    Type { job: String },
+    /// Sends a request over the network.
+    Fetch { url: String },
 }

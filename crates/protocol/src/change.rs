@@ -69,7 +69,7 @@ pub enum UnsavedReason {
 }
 
 /// Serde's own form of a path fails on a name that is not UTF-8.
-mod any_path {
+pub(crate) mod any_path {
     use std::path::{Path, PathBuf};
 
     use schemars::JsonSchema;
@@ -78,19 +78,19 @@ mod any_path {
     /// A path as text, or as its bytes when it is not UTF-8.
     #[derive(Deserialize, JsonSchema)]
     #[serde(untagged)]
-    pub(super) enum AnyPath {
+    pub(crate) enum AnyPath {
         Text(String),
         Bytes(Vec<u8>),
     }
 
-    pub(super) fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    pub(crate) fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
         match path.to_str() {
             Some(text) => text.serialize(serializer),
             None => path.as_os_str().as_encoded_bytes().serialize(serializer),
         }
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
         Ok(match AnyPath::deserialize(deserializer)? {
             AnyPath::Text(text) => text.into(),
             #[cfg(unix)]

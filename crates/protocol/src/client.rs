@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, Prompt};
+use crate::{Answer, Entry, Prompt};
 
 /// Something that a client asks of a session.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,6 +15,14 @@ pub enum Operation {
     Prompt(Prompt),
     /// Ends the running turn, and its calls.
     Cancel,
+    /// Answers the question that was asked under this id.
+    Answer { id: String, answer: Answer },
+    /// Replaces the history with a summary, at the next step.
+    Compact {
+        /// What the summary should dwell on.
+        #[serde(default)]
+        instructions: String,
+    },
 }
 
 /// Something that a session tells its clients.
@@ -22,6 +30,11 @@ pub enum Operation {
 #[serde(rename_all = "snake_case")]
 pub enum Update {
     Entry(Arc<Entry>),
+    /// An entry in the log of a subagent, at any depth.
+    Subagent {
+        agent: String,
+        entry: Arc<Entry>,
+    },
     Progress(Progress),
 }
 
@@ -35,6 +48,8 @@ pub enum Progress {
     Reasoning { delta: String },
     /// The request failed and is sent again after the wait. Deltas since the last entry are void.
     Retrying { attempt: u32, wait_ms: u64, reason: String },
+    /// The history, of about this size, is being summarised.
+    Compacting { tokens: u64 },
     /// Something that the user should know, though the run goes on.
     Warning { message: String },
 }

@@ -15,10 +15,12 @@ pub struct Request<'a> {
     pub cache_key: &'a str,
     pub setup: &'a Setup,
     pub messages: &'a [Message],
+    /// A cap on the reply, below the model's usual one.
+    pub max_output_tokens: Option<u64>,
 }
 
 /// The start of every request. It stays as it is until the log says otherwise.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Setup {
     /// `provider/id`.
     pub model: String,
@@ -28,6 +30,18 @@ pub struct Setup {
     pub effort: Option<Effort>,
     pub system: String,
     pub tools: Vec<ToolSpec>,
+    /// Tools that stay out of the context until a result reveals them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deferred: Vec<ToolSpec>,
+    /// The model's context window in tokens, when it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<u64>,
+    /// The user's limit on the context, past which it is compacted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compaction_limit: Option<u64>,
+    /// The model is apt to describe a call instead of making it, and is told when it does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prompt_for_calls: bool,
 }
 
 /// How hard the model reasons. A wire sends the nearest level that the model accepts.
@@ -84,11 +98,13 @@ pub enum Part {
 }
 
 /// The answer to one call.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct ToolResult {
     pub text: String,
     pub images: Vec<Image>,
     pub is_error: bool,
+    /// Deferred tools that the model may call from here on.
+    pub revealed: Vec<ToolSpec>,
 }
 
 /// A picture, stored beside the log.

@@ -1,13 +1,14 @@
 //! The entries of a session log.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::{Call, Image, Reply, Setup, Usage};
+use crate::{
+    Call, Fact, FileChange, Image, Job, NoticeKind, Outcome, Prompt, Question, Reply, Setup, Spend,
+    StopCause, Summary,
+};
 
 /// The version of the log format that this crate writes.
 pub const FORMAT: u32 = 1;
@@ -62,6 +63,51 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         facts: Vec<Fact>,
     },
+    /// A call waits for the user's answer.
+    Asked { id: String, question: Question },
+    /// A call goes on in the background.
+    JobStarted(Job),
+    /// A job is over. Its text, if it has any, enters the inbox.
+    JobEnded {
+        id: String,
+        outcome: Outcome,
+        text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        facts: Vec<Fact>,
+    },
+    /// A checkpoint was taken before a call that may write, in this session or in a subagent's.
+    Marked { token: String },
+    /// What changed on disk since a checkpoint.
+    Changed {
+        token: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        changes: Vec<FileChange>,
+    },
+    /// A request other than the session's own was paid for.
+    Spent(Spend),
+    /// The session is read-only until a plan is approved, and then goes on with `then_model`.
+    SpecStarted { then_model: String },
+    /// The user asked for a compaction.
+    CompactionAsked { instructions: String },
+    /// The history so far is replaced by one message: the surroundings, then `text`.
+    Compacted {
+        context: Vec<ContextChange>,
+        text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
+    },
+    /// The user went back. Any changes to files follow as `changed`.
+    Rewound {
+        /// The conversation goes on from this entry, as if those between had never been. Absent when
+        /// only files went back.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        parent: Option<u64>,
+        /// Whether files went back too.
+        files: bool,
+        /// What the model must know about the files. It enters the inbox.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        note: String,
+    },
     /// The provider rejected part of the history, which is left out from here on.
     Repaired { repair: Repair },
     /// The turn is over.
@@ -72,20 +118,6 @@ pub enum Event {
         detail: String,
         summary: Summary,
     },
-}
-
-/// What a turn came to.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Summary {
-    /// The last thing that the model said, joined up if it was cut into several replies.
-    pub answer: String,
-    /// The answer as a value, when it satisfies the prompt's output schema.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output: Option<Value>,
-    pub replies: u32,
-    pub usage: Usage,
-    /// Replies with an unknown price count as free.
-    pub cost_usd: f64,
 }
 
 /// What identifies a session.
@@ -103,29 +135,6 @@ pub struct Header {
     pub tags: Vec<String>,
 }
 
-/// What the user asks for.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Prompt {
-    pub text: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub images: Vec<Image>,
-    /// A JSON Schema that the answer must satisfy.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output_schema: Option<Value>,
-    #[serde(default)]
-    pub limits: Limits,
-}
-
-/// Bounds on the turn that a prompt starts.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Limits {
-    /// Replies from the model.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub max_turns: Option<u32>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub max_budget_usd: Option<f64>,
-}
-
 /// A new or changed piece of the session's surroundings.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ContextChange {
@@ -133,63 +142,6 @@ pub struct ContextChange {
     pub key: String,
     /// What the model reads.
     pub text: String,
-}
-
-/// Why drover spoke to the model.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum NoticeKind {
-    /// The same calls keep giving the same results.
-    Repeating,
-    EmptyReply,
-    /// The reply was cut off at the output limit.
-    CutReply,
-    /// The provider refused a call that the model wrote.
-    RejectedCall,
-    /// The answer does not satisfy the output schema.
-    InvalidOutput,
-}
-
-/// How a call ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    Ok,
-    Failed,
-    /// It needed an approval that it did not get, and did not run.
-    Denied,
-    /// It was cancelled, or drover died first.
-    Interrupted,
-}
-
-/// Something that a call established, and that a resumed session must still know.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub enum Fact {
-    /// The model knows this file as it is when its BLAKE3 hash is `digest`.
-    Seen { path: PathBuf, digest: String },
-    /// The call created, changed or deleted this file.
-    Wrote { path: PathBuf },
-    /// Later commands start in this directory.
-    ShellMoved { cwd: PathBuf },
-    /// The whole todo list.
-    Todos { todos: Vec<Todo> },
-}
-
-/// An item of the model's plan.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Todo {
-    pub content: String,
-    pub status: TodoStatus,
-}
-
-/// How far a todo has come.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum TodoStatus {
-    Pending,
-    InProgress,
-    Completed,
 }
 
 /// The fingerprint of one part of a request body, cache marks aside.
@@ -208,25 +160,4 @@ pub struct PrefixPart {
 pub enum Repair {
     Images,
     Reasoning,
-}
-
-/// Why a turn ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum StopCause {
-    /// The model answered.
-    Completed,
-    MaxTurns,
-    MaxBudget,
-    Interrupted,
-    Refusal,
-    /// The same calls kept giving the same results.
-    Loop,
-    EmptyReplies,
-    /// Reply after reply was cut off at the output limit.
-    OutputLimit,
-    /// No answer satisfied the output schema.
-    InvalidOutput,
-    ContextOverflow,
-    ProviderError,
 }

@@ -8,13 +8,14 @@ mod client;
 mod conversation;
 mod entry;
 mod reply;
+mod turn;
+mod work;
 
 pub use authority::{Autonomy, Effect};
 pub use change::{FileChange, UnsavedReason, Version};
 pub use client::{Operation, Progress, Update};
 pub use conversation::{Effort, Image, Message, Part, Request, Setup, ToolInput, ToolResult, ToolSpec};
-pub use entry::{
-    ContextChange, Entry, Event, FORMAT, Fact, Header, Limits, NoticeKind, Outcome, PrefixPart, Prompt,
-    Repair, StopCause, Summary, Todo, TodoStatus,
-};
+pub use entry::{ContextChange, Entry, Event, FORMAT, Header, PrefixPart, Repair};
 pub use reply::{Call, CallInput, Finish, Reply, Usage};
+pub use turn::{Limits, NoticeKind, Prompt, Spend, StopCause, Summary};
+pub use work::{Answer, Fact, Job, Outcome, Question, Todo, TodoStatus};

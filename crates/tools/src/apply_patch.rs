@@ -38,7 +38,7 @@ impl Tool for ApplyPatch {
         let operations: Vec<_> =
             parse(input)?.into_iter().map(|each| workspace.resolve_operation(each)).collect();
         blocking::action(operations.iter().flat_map(effects).collect(), move |grant| {
-            match grant.workspace().apply_patch(&operations) {
+            match grant.workspace().for_script(grant.script()).apply_patch(&operations) {
                 Ok(change) => Ok(report(change)),
                 Err(error) => Err(format!("The patch was not applied. {error}").into()),
             }

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::path::PathBuf;
 
-use drover_engine::Input;
+use drover_engine::{Input, Start};
 use drover_host::{Workspace, clip};
 use serde_json::{Map, Value};
 
@@ -110,6 +110,11 @@ impl<'a> Arguments<'a> {
 
     pub(crate) fn is_set(&self, names: Names) -> Result<bool, String> {
         Ok(self.flag(names)?.unwrap_or(false))
+    }
+
+    /// Whether the call is to run in the background.
+    pub(crate) fn start(&self) -> Result<Start, String> {
+        Ok(if self.is_set(&["background", "run_in_background"])? { Start::Background } else { Start::Foreground })
     }
 
     /// One string stands for a list of one, unless it is a list in JSON.

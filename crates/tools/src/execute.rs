@@ -3,22 +3,22 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use drover_engine::{Action, Grant, Input, Output, Prepared, Style, Tool};
-use drover_host::process::{Command, Ending, EscapeFilter, Finished, ShellError, Stream, Streams};
+use drover_engine::{Action, Grant, Input, JobPlan, Output, Prepared, Start, Style, Tool};
+use drover_host::process::{Command, Ending, EscapeFilter, Finished, Interaction, ShellError, Stream, Streams};
 use drover_host::{Capture, WHOLE_LIMIT, Workspace};
 use drover_protocol::{Effect, ToolSpec};
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use crate::arguments::{Arguments, Names};
-use crate::declaration::{description, integer, spec, string};
+use crate::job::label;
+use crate::declaration::{boolean, description, integer, spec, string};
 
 const COMMAND: Names = &["command", "cmd"];
 const DIRECTORY: Names = &["cwd", "workdir", "working_directory"];
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+/// Long enough for a build that has become a job. A service has none.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const LONGEST_TIMEOUT_SECONDS: f64 = 86_400.0;
-/// What is kept free in a result for the notes that end it.
-const NOTE_ROOM: usize = 400;
 /// How much of its output the error of a script's unfinished command quotes.
 const QUOTED_BYTES: usize = 2000;
 
@@ -35,7 +35,11 @@ impl Tool for Execute {
 
     fn spec(&self, style: Style) -> ToolSpec {
         let description = description(include_str!("descriptions/execute.md"), style);
-        spec(self.name(), description, json!({"command": string()}), json!({"timeout": integer()}))
+        let optional = match style.terse {
+            true => json!({"timeout": integer()}),
+            false => json!({"timeout": integer(), "background": boolean(), "service": boolean(), "tty": boolean()}),
+        };
+        spec(self.name(), description, json!({"command": string()}), optional)
     }
 
     fn prepare(&self, called_as: &str, input: Input<'_>, workspace: &Workspace) -> Prepared {
@@ -50,6 +54,8 @@ pub(crate) struct Request {
     /// `dir` is the shell's own, rather than one given for this command alone.
     pub(crate) in_shell_dir: bool,
     pub(crate) timeout: Duration,
+    pub(crate) start: Start,
+    pub(crate) terminal: bool,
 }
 
 impl Request {
@@ -61,40 +67,51 @@ impl Request {
             }
             _ => arguments.required_text(COMMAND)?,
         };
-        if arguments.is_set(&["background", "run_in_background", "fireAndForget"])? {
-            return Err(
-                "Execute has no `background`. End the command with `>log 2>&1 &`, and Read the log.".into()
-            );
-        }
+        let terminal = arguments.is_set(&["tty", "pty"])?;
+        let start = match arguments.is_set(&["service", "fireAndForget"])? {
+            true => Start::Service,
+            // A terminal is for typing into, which takes a job.
+            false if terminal => Start::Background,
+            false => arguments.start()?,
+        };
+        let usual = if start == Start::Service { Duration::MAX } else { DEFAULT_TIMEOUT };
         let unit = if called_as.eq_ignore_ascii_case("Bash") { 0.001 } else { 1.0 };
         let in_millis = arguments.number(&["timeout_ms"])?.map(|millis| millis / 1000.0);
         let seconds = arguments.number(&["timeout"])?.map(|timeout| timeout * unit).or(in_millis);
         let timeout = seconds
             .filter(|seconds| *seconds > 0.0)
-            .map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs_f64(seconds.min(LONGEST_TIMEOUT_SECONDS)));
+            .map_or(usual, |seconds| Duration::from_secs_f64(seconds.min(LONGEST_TIMEOUT_SECONDS)));
         let given = arguments.text(DIRECTORY)?.map(|dir| workspace.resolve(dir));
         if given.as_ref().is_some_and(|dir| !dir.is_dir()) {
             return Err(arguments.wrong(DIRECTORY, "an existing folder"));
         }
         let in_shell_dir = given.is_none();
-        Ok(Self { command, dir: given.unwrap_or_else(|| workspace.shell().dir()), in_shell_dir, timeout })
+        Ok(Self { command, dir: given.unwrap_or_else(|| workspace.shell().dir()), in_shell_dir, timeout, start, terminal })
     }
 
-    async fn start(&self, grant: &Grant, sink: impl FnMut(Stream, &[u8])) -> Result<Finished, ShellError> {
-        // A script's commands run side by side, so no one of them may move the others.
-        let (streams, moves_shell) =
-            if grant.in_script() { (Streams::Separate, false) } else { (Streams::Merged, self.in_shell_dir) };
-        let command =
-            Command { text: &self.command, dir: &self.dir, timeout: self.timeout, streams, moves_shell };
-        grant.workspace().shell().run(command, grant.cancel(), sink).await
+    async fn launch(
+        &self,
+        grant: &Grant,
+        interaction: Option<Interaction>,
+        sink: impl FnMut(Stream, &[u8]),
+    ) -> Result<Finished, ShellError> {
+        let streams = if grant.in_script() { Streams::Separate } else { Streams::Merged };
+        // A command that runs beside others may not move them.
+        let moves_shell = self.in_shell_dir && !grant.in_script() && self.start == Start::Foreground;
+        let command = Command { text: &self.command, dir: &self.dir, timeout: self.timeout, streams, moves_shell };
+        let shell = grant.workspace().shell();
+        match interaction {
+            Some(interaction) => shell.run_interactive(command, interaction, grant.cancel(), sink).await,
+            None => shell.run(command, grant.cancel(), sink).await,
+        }
     }
 
-    async fn for_model(&self, grant: &Grant) -> Output {
-        let room = grant.style().max_result_bytes.saturating_sub(NOTE_ROOM);
-        let mut capture = Capture::new(grant.workspace().spill().clone(), room);
+    async fn for_model(&self, mut grant: Grant) -> Output {
+        let interaction = grant.take_input().map(|input| Interaction { terminal: self.terminal, input });
         let mut escapes = EscapeFilter::default();
-        let finished = self.start(grant, |_, bytes| escapes.feed(bytes, |text| capture.push(text))).await;
-        let printed = capture.finish();
+        let show = |_, bytes: &[u8]| escapes.feed(bytes, |text| grant.printed().push(text));
+        let finished = self.launch(&grant, interaction, show).await;
+        let printed = grant.printed().take();
         let printed = Some(printed.trim_end()).filter(|printed| !printed.is_empty());
         let finished = match finished {
             Ok(finished) => finished,
@@ -104,7 +121,7 @@ impl Request {
         let notes = self.note(finished.ending).into_iter().chain(moved);
         let text = notes.fold(printed.unwrap_or("[No output]").to_owned(), |text, note| text + "\n" + &note);
         let failed = finished.ending != Ending::Exited(0);
-        Output { failed, ..Output::text(text) }.with_facts(Vec::from_iter(finished.fact()))
+        Output { failed, facts: Vec::from_iter(finished.fact()), leftover: finished.leftover, ..Output::text(text) }
     }
 
     async fn for_script(&self, grant: &Grant) -> Output {
@@ -118,8 +135,8 @@ impl Request {
                 Stream::Stderr => stderr.extend_from_slice(bytes),
             }
         };
-        let ending = match self.start(grant, collect).await {
-            Ok(finished) => finished.ending,
+        let Finished { ending, leftover, .. } = match self.launch(grant, None, collect).await {
+            Ok(finished) => finished,
             Err(error) => return failure(&error, None),
         };
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
@@ -134,7 +151,7 @@ impl Request {
                     ("stderr", text(&stderr).into()),
                     ("exit_code", code.into()),
                 ];
-                Output::value(fields.into_iter().collect())
+                Output { leftover, ..Output::value(fields.into_iter().collect()) }
             }
             Ending::TimedOut | Ending::Interrupted => {
                 let mut quoted = Capture::new(grant.workspace().spill().clone(), QUOTED_BYTES);
@@ -152,7 +169,7 @@ impl Request {
             Ending::Exited(0) => None,
             Ending::Exited(code) => Some(format!("[Exit code {code}]")),
             Ending::TimedOut => Some(format!(
-                "[The command timed out after {} s and was stopped. Give a longer timeout, or run it with &.]",
+                "[The command timed out after {} s and was stopped. If it needs longer, give a longer timeout.]",
                 self.timeout.as_secs_f64()
             )),
             Ending::Interrupted => Some("[The command was interrupted and stopped.]".to_owned()),
@@ -165,9 +182,13 @@ impl Action for Request {
         vec![Effect::Run { command: self.command.clone(), cwd: self.dir.clone() }]
     }
 
+    fn job(&self) -> Option<JobPlan> {
+        Some(JobPlan { description: label("Execute", &self.command), start: self.start })
+    }
+
     fn run(self: Box<Self>, grant: Grant) -> BoxFuture<'static, Output> {
         Box::pin(async move {
-            if grant.in_script() { self.for_script(&grant).await } else { self.for_model(&grant).await }
+            if grant.in_script() { self.for_script(&grant).await } else { self.for_model(grant).await }
         })
     }
 }

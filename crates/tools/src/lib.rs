@@ -4,23 +4,29 @@
 
 mod apply_patch;
 mod arguments;
+mod ask;
 mod blocking;
 mod declaration;
 mod execute;
 mod grep;
+mod job;
 mod listing;
 mod paths;
 mod read;
 mod script;
 #[cfg(test)]
 mod tests;
+mod task;
 mod todo;
+mod tool_search;
+mod web;
 mod write;
 
 use std::sync::Arc;
 
 use drover_engine::Tool;
 pub use script::ScriptTool;
+pub use tool_search::describe;
 
 /// Every built-in tool. A model's profile picks which of them are declared.
 pub fn builtin() -> Vec<Arc<dyn Tool>> {
@@ -35,5 +41,12 @@ pub fn builtin() -> Vec<Arc<dyn Tool>> {
         Arc::new(execute::Execute),
         Arc::new(todo::TodoWrite),
         Arc::new(ScriptTool::default()),
+        Arc::new(task::Task),
+        Arc::new(job::JobTool),
+        Arc::new(tool_search::ToolSearch),
+        Arc::new(ask::AskUser),
+        Arc::new(ask::ExitSpecMode),
+        Arc::new(web::FetchUrl::default()),
+        Arc::new(web::WebSearch::default()),
     ]
 }

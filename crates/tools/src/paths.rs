@@ -69,6 +69,10 @@ impl Tool for Ls {
         "LS"
     }
 
+    fn is_rare(&self) -> bool {
+        true
+    }
+
     fn aliases(&self) -> &'static [&'static str] {
         &["list_dir", "list_directory"]
     }

@@ -6,7 +6,7 @@ use drover_engine::{Grant, Input, Output, Prepared, Style, Tool};
 use drover_host::Workspace;
 use drover_host::files::{Contents, Lines, Page};
 use drover_protocol::{Effect, ToolSpec};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::arguments::{Arguments, FILE_PATH};
 use crate::blocking::{self, Worked};
@@ -67,7 +67,7 @@ impl Request {
     }
 
     fn run(self, grant: &Grant) -> Worked {
-        let (workspace, style) = (grant.workspace(), grant.style());
+        let (workspace, style) = (grant.workspace().for_script(grant.script()), grant.style());
         let name = workspace.show(&self.path);
         // Debug formatting spells out the characters that made the name differ.
         let note = if self.look_alike {
@@ -83,9 +83,10 @@ impl Request {
         };
         let lines = Lines { skip: self.skip, take, numbered: self.numbered.unwrap_or(numbered) };
         match workspace.read(&self.path, lines, page, grant.cancel())? {
-            Contents::Text { text, seen } => {
+            Contents::Text { text, seen, lossy } => {
                 let output = if grant.in_script() {
-                    Output::value([("content", text)].into_iter().collect())
+                    let flag = lossy.then_some(("lossy", Value::Bool(true)));
+                    Output::value([("content", Value::String(text))].into_iter().chain(flag).collect())
                 } else {
                     Output::text(note + &text)
                 };

@@ -3,15 +3,21 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drover_engine::{Action, Grant, Input, Output, Prepared, Style, Tool};
-use drover_host::{Capture, Workspace};
+use drover_engine::{Action, Company, Grant, Input, JobPlan, Output, Prepared, Start, Style, Tool};
+use drover_host::Workspace;
 use drover_protocol::{Effect, ToolInput, ToolSpec};
 use drover_script::{Limits, Script};
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
+use crate::arguments::Arguments;
+use crate::declaration::boolean;
+use crate::job::label;
+
 /// How many changes a result lists before it spills the list.
 const CHANGES_BYTES: usize = 1500;
+/// The first line of a free-form script that is to run as a job.
+const IN_BACKGROUND: &str = "// background";
 
 type Sink = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -41,7 +47,7 @@ impl Tool for ScriptTool {
         } else {
             let inputs = json!({"type": "object", "additionalProperties": {"type": "string"},
                 "description": "Literal text by name, read as inputs.NAME. Put file contents here, not in JS strings."});
-            let properties = json!({"code": {"type": "string"}, "inputs": inputs});
+            let properties = json!({"code": {"type": "string"}, "inputs": inputs, "background": boolean()});
             ToolInput::Json {
                 schema: json!({"type": "object", "properties": properties, "required": ["code"]}),
             }
@@ -59,7 +65,12 @@ impl Tool for ScriptTool {
         };
         let mut script = Script::parse(text).map_err(|error| format!("Script did not run: {error}"))?;
         script.inputs.extend(named_texts(inputs)?);
-        Ok(Box::new(Run { script, sink: self.sink.clone() }))
+        let start = match input {
+            _ if self.sink.is_some() => Start::Foreground,
+            Input::Text(_) if text.lines().next().is_some_and(|line| line.trim() == IN_BACKGROUND) => Start::Background,
+            _ => Arguments::new("Script", &["code"], input).start()?,
+        };
+        Ok(Box::new(Run { script, start, sink: self.sink.clone() }))
     }
 }
 
@@ -77,6 +88,7 @@ fn named_texts(inputs: &Value) -> Result<Vec<(String, String)>, &'static str> {
 
 struct Run {
     script: Script,
+    start: Start,
     sink: Option<Sink>,
 }
 
@@ -85,24 +97,27 @@ impl Action for Run {
         Vec::new()
     }
 
-    fn makes_calls(&self) -> bool {
-        true
+    fn company(&self) -> Option<Company> {
+        Some(Company::Alone)
+    }
+
+    fn job(&self) -> Option<JobPlan> {
+        // A person waits for their own script however long it takes.
+        self.sink.is_none().then(|| JobPlan { description: label("Script", &self.script.code), start: self.start })
     }
 
     fn run(self: Box<Self>, grant: Grant) -> BoxFuture<'static, Output> {
         Box::pin(async move {
-            let Self { script, sink } = *self;
+            let Self { script, sink, .. } = *self;
             let spill = grant.workspace().spill();
-            // Room is kept for the error and the changes, which matter more than the middle of the output.
-            let room = grant.style().max_result_bytes.saturating_sub(2 * CHANGES_BYTES);
-            let mut printed = Capture::new(spill.clone(), room);
-            let mut print = |text: &str| sink.as_ref().map_or_else(|| printed.push(text), |sink| sink(text));
+            let mut print = |text: &str| sink.as_ref().map_or_else(|| grant.printed().push(text), |sink| sink(text));
             let call = |name, arguments| grant.call(name, arguments);
-            let (names, cancel) = (grant.tool_names(), grant.cancel().clone());
+            let (names, cancel) = (grant.toolbox().names(), grant.cancel().clone());
             let ended = drover_script::run(script, names, Limits::default(), cancel, call, &mut print).await;
 
             let changes = Some(list(grant.changes())).filter(|list| !list.is_empty());
             let changes = changes.map(|list| spill.fit(list, CHANGES_BYTES));
+            let printed = grant.printed().take();
             let ending = match (&ended, changes) {
                 (Ok(()), None) if printed.is_empty() && sink.is_none() => {
                     "The script printed nothing.".into()
@@ -114,7 +129,7 @@ impl Action for Run {
                     format!("Script failed: {error}\nThese calls had already taken effect:\n{changes}")
                 }
             };
-            let text = [printed.finish().trim_end(), &ending].join("\n").trim_matches('\n').to_owned();
+            let text = [printed.trim_end(), &ending].join("\n").trim_matches('\n').to_owned();
             Output { failed: ended.is_err(), ..Output::text(text) }
         })
     }

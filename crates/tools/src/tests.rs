@@ -13,7 +13,7 @@ use crate::arguments::{Arguments, FILE_PATH};
 use crate::{apply_patch, builtin, execute, grep, paths, read, todo, write};
 
 const STYLE: Style =
-    Style { terse: false, freeform: false, line_numbers: false, images: true, max_result_bytes: 30_000 };
+    Style { terse: false, freeform: false, line_numbers: false, images: true, late_tools: false, max_result_bytes: 30_000 };
 
 /// Preparing a call touches nothing, so the folder need not exist.
 fn workspace() -> Workspace {
@@ -89,7 +89,7 @@ fn an_error_names_the_parameter() {
         ("Execute", json!(null), "`command`"),
         ("Execute", json!({"command": "ls", "timeout": "NaN"}), "`timeout`"),
         ("Execute", json!({"command": "ls", "workdir": "gone"}), "`cwd`"),
-        ("Execute", json!({"command": "ls", "background": true}), "2>&1 &"),
+        ("Execute", json!({"command": "ls", "background": "later"}), "true or false"),
         ("TodoWrite", json!({"todos": [{"content": "a", "status": "soon"}]}), "`status`"),
         ("TodoWrite", json!({"todos": [{"status": "pending"}]}), "`content`"),
     ];
@@ -121,8 +121,8 @@ fn a_list_may_be_one_string_or_json_in_a_string() {
 #[test]
 fn a_timeout_is_in_the_unit_of_the_name_that_was_called() {
     let cases = [
-        ("Execute", json!({"command": "x"}), 120_000),
-        ("Execute", json!({"command": "x", "timeout": 0}), 120_000),
+        ("Execute", json!({"command": "x"}), 1_800_000),
+        ("Execute", json!({"command": "x", "timeout": 0}), 1_800_000),
         ("Execute", json!({"command": "x", "timeout": "1.5"}), 1500),
         ("Execute", json!({"command": "x", "timeout": 1e300}), 86_400_000),
         ("Bash", json!({"command": "x", "timeout": 5000}), 5000),

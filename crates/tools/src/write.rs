@@ -35,7 +35,9 @@ impl Tool for Create {
         let path = arguments.file(workspace)?;
         let content = arguments.content(&["content", "contents", "file_content", "file_text", "text"])?;
         let effects = vec![Effect::Write { path: path.clone() }];
-        blocking::action(effects, move |grant| Ok(report(grant.workspace().create(&path, &content)?)))
+        blocking::action(effects, move |grant| {
+            Ok(report(grant.workspace().for_script(grant.script()).create(&path, &content)?))
+        })
     }
 }
 
@@ -61,7 +63,9 @@ impl Tool for Edit {
         let (path, edit) = (arguments.file(workspace)?, parse_edit(&arguments)?);
         // A miss quotes the file, so an edit also reads it.
         let effects = vec![Effect::Write { path: path.clone() }, Effect::Read { path: path.clone() }];
-        blocking::action(effects, move |grant| Ok(report(grant.workspace().edit(&path, &edit)?)))
+        blocking::action(effects, move |grant| {
+            Ok(report(grant.workspace().for_script(grant.script()).edit(&path, &edit)?))
+        })
     }
 }
 

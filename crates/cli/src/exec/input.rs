@@ -8,7 +8,7 @@ use drover_host::image::{self, Picture};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::Value;
 
-use crate::args::Exec;
+use crate::args::{Exec, InputFormat};
 use crate::exit::Failure;
 use crate::terminal;
 
@@ -17,43 +17,48 @@ const STDIN_PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 const LARGEST_PICTURE: u64 = 64 << 20;
 
 pub(super) struct Input {
-    pub(super) text: String,
+    pub(super) text: Option<String>,
     pub(super) pictures: Vec<Picture>,
     pub(super) schema: Option<Value>,
     pub(super) addition: Option<String>,
 }
 
 impl Input {
-    pub(super) fn read(args: &Exec, resuming: bool) -> Result<Self, Failure> {
+    pub(super) fn read(args: &Exec, resuming: bool, needs_task: bool) -> Result<Self, Failure> {
         let from_file = args.model.append_system_prompt_file.as_deref().map(text_file).transpose()?;
         Ok(Self {
             pictures: args.image.iter().map(|path| picture(path)).collect::<Result<_, _>>()?,
             schema: args.output_schema.as_deref().map(schema).transpose()?,
             addition: join([args.model.append_system_prompt.clone(), from_file]),
-            text: task(args, resuming)?,
+            text: if needs_task { task(args, resuming)? } else { None },
         })
     }
 }
 
-fn task(args: &Exec, resuming: bool) -> Result<String, Failure> {
-    let dash = Path::new("-");
-    let more = match (args.prompt.as_deref(), args.file.as_deref()) {
-        (_, Some(path)) if path != dash => Some(text_file(path)?),
-        (_, Some(_)) | (Some("-"), _) => Some(stdin()?),
-        _ if io::stdin().is_terminal() => None,
-        (None, None) if !resuming => Some(stdin()?),
-        _ if stdin_speaks() => Some(stdin()?),
-        _ => {
+/// Gives nothing when the run can do without: it resumes a session, or its prompts come as a stream.
+fn task(args: &Exec, resuming: bool) -> Result<Option<String>, Failure> {
+    let streamed = args.input_format == InputFormat::StreamJson;
+    let wants_stdin = args.prompt.as_deref() == Some("-") || args.file.as_deref() == Some(Path::new("-"));
+    let from_file = args.file.as_deref().filter(|path| *path != Path::new("-")).map(text_file).transpose()?;
+    let has_other = resuming || args.prompt.is_some() || from_file.is_some();
+    let piped = match () {
+        () if streamed || (io::stdin().is_terminal() && !wants_stdin) => None,
+        () if wants_stdin || !has_other || stdin_speaks() => Some(stdin()?),
+        () => {
             terminal::note(
                 "note: stdin stayed silent, so it is ignored. `--file -` waits for it; `</dev/null` skips it",
             );
             None
         }
     };
-    let task = join([args.prompt.clone().filter(|prompt| prompt != "-"), more]);
-    task.or_else(|| resuming.then(|| "Continue.".into())).ok_or_else(|| {
-        Failure::usage("there is no task. Give it as an argument, with --file or on stdin: drover exec \"explain this project\"")
-    })
+    let task = join([args.prompt.clone().filter(|prompt| prompt != "-"), from_file, piped]);
+    if task.is_none() && !resuming && !streamed {
+        let ways = "Give it as an argument, with --file or on stdin";
+        return Err(Failure::usage(format!(
+            "there is no task. {ways}: drover exec \"explain this project\""
+        )));
+    }
+    Ok(task)
 }
 
 fn stdin_speaks() -> bool {
@@ -61,12 +66,23 @@ fn stdin_speaks() -> bool {
     poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&STDIN_PATIENCE)).is_ok_and(|ready| ready > 0)
 }
 
+/// Reads stdin to its end, and says so if that takes a while.
 fn stdin() -> Result<String, Failure> {
-    drover_config::read_text_from(io::stdin())
+    struct Announcing(bool);
+    impl Read for Announcing {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            if !self.0 && !stdin_speaks() {
+                self.0 = true;
+                terminal::note("note: waiting for stdin to end");
+            }
+            Ok(rustix::io::read(io::stdin(), buffer)?)
+        }
+    }
+    drover_config::read_text_from(Announcing(false))
         .map_err(|error| Failure::usage(format!("cannot read stdin: {error}")))
 }
 
-fn join(texts: [Option<String>; 2]) -> Option<String> {
+fn join<const N: usize>(texts: [Option<String>; N]) -> Option<String> {
     let texts: Vec<_> =
         texts.iter().flatten().map(|text| text.trim_end()).filter(|t| !t.is_empty()).collect();
     (!texts.is_empty()).then(|| texts.join("\n\n"))

@@ -13,7 +13,8 @@ pub(super) fn init(session_id: &str, cwd: &Path, setup: &Setup) -> Value {
 }
 
 /// The stream's objects for one entry. `ended` is the call that it ends, and the entry that made that call.
-pub(super) fn events(entry: &Entry, ended: Option<&(Call, u64)>) -> Vec<Value> {
+/// `agent` is the subagent whose entry it is, or empty.
+pub(super) fn events(agent: &str, entry: &Entry, ended: Option<&(Call, u64)>) -> Vec<Value> {
     let id = entry.seq.to_string();
     let tool_call = |call: &Call| {
         json!({"type": "tool_call", "id": call.id, "messageId": id, "toolId": call.name, "toolName": call.name,
@@ -42,14 +43,36 @@ pub(super) fn events(entry: &Entry, ended: Option<&(Call, u64)>) -> Vec<Value> {
                 _ => with(result, "error", json!({"type": outcome, "message": text})),
             });
         }
+        (Event::Asked { id, question }, _) => {
+            events.push(json!({"type": "question", "id": id, "question": question}))
+        }
+        (Event::JobStarted(job), _) => {
+            events.push(json!({"type": "job_started", "id": job.id, "description": job.description, "service": job.service}));
+        }
+        (Event::JobEnded { id, outcome, text, .. }, _) => {
+            events.push(
+                json!({"type": "job_ended", "id": id, "isError": *outcome != Outcome::Ok, "text": text}),
+            );
+        }
+        (Event::Compacted { .. }, _) => events.push(json!({"type": "compacted", "id": id})),
         _ => {}
+    }
+    if !agent.is_empty() {
+        // Wrapped, so that a program which reads the session's own messages never mistakes these for them.
+        events = events
+            .into_iter()
+            .map(|event| json!({"type": "subagent", "agent": agent, "event": event}))
+            .collect();
     }
     events.into_iter().map(|event| with(event, "timestamp", json!(entry.at))).collect()
 }
 
 /// The answer; bare JSON when a schema was asked for.
 pub(super) fn answer(summary: &Summary) -> String {
-    summary.output.as_ref().map_or_else(|| summary.answer.clone(), Value::to_string)
+    summary
+        .output
+        .as_ref()
+        .map_or_else(|| summary.answer.clone(), |_| drover_kernel::bare_json(&summary.answer).into())
 }
 
 /// How a run ended.
@@ -92,6 +115,7 @@ impl Ending<'_> {
         let denial = |call: &Call| json!({"tool_name": call.name, "tool_use_id": call.id, "tool_input": parameters(call)});
         object["usage"] = json!(self.summary.usage);
         object["total_cost_usd"] = json!(self.summary.cost_usd);
+        object["spend"] = json!(self.summary.spend);
         object["stop_reason"] = self.cause.map_or(json!("error"), |cause| json!(cause));
         object["permission_denials"] = self.denied.iter().map(denial).collect();
         if let Some(output) = &self.summary.output {

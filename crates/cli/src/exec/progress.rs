@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_protocol::{Call, Event, Outcome, Progress, Summary};
+use drover_protocol::{Call, Event, Fact, Outcome, Progress, Spend, Summary};
 
 use crate::exit::Exit;
 use crate::terminal::{describe, note, one_line};
@@ -13,13 +13,17 @@ pub(super) fn news(news: &Progress) {
             let wait = Duration::from_millis(*wait_ms).as_secs_f64();
             note(&format!("retrying in {wait:.1} s (attempt {attempt}; Ctrl-C stops): {}", one_line(reason)));
         }
+        Progress::Compacting { tokens } => note(&format!("summarising about {tokens} tokens of history")),
         Progress::Warning { message } => note(&format!("warning: {message}")),
         Progress::Text { .. } | Progress::Reasoning { .. } => {}
     }
 }
 
-/// `ended` is the call that the event ends.
-pub(super) fn entry(event: &Event, ended: Option<&Call>) {
+/// `agent` is the subagent whose event it is, or empty. `ended` is the call that the event ends.
+pub(super) fn entry(agent: &str, event: &Event, ended: Option<&Call>) {
+    let note = |line: &str| {
+        if agent.is_empty() { note(line) } else { note(&format!("  [{agent}] {}", one_line(line))) }
+    };
     match (event, ended) {
         (Event::Replied { reply, .. }, _) if !reply.calls.is_empty() => {
             if !reply.text.trim().is_empty() {
@@ -31,7 +35,17 @@ pub(super) fn entry(event: &Event, ended: Option<&Call>) {
         (Event::CallEnded { outcome, text, .. }, Some(call)) if *outcome != Outcome::Ok => {
             note(&format!("  ! {}: {}", one_line(&call.name), one_line(text)));
         }
+        (Event::CallEnded { facts, .. }, _) => {
+            if let [Fact::PlanApproved { path }] = facts.as_slice() {
+                note(&format!("  the plan is approved, and saved in {}", path.display()));
+            }
+        }
         (Event::Noticed { text, .. }, _) => note(&format!("  ! told the model: {}", one_line(text))),
+        (Event::JobStarted(job), _) => {
+            note(&format!("  {} runs in the background: {}", job.id, job.description))
+        }
+        (Event::JobEnded { id, .. }, _) => note(&format!("  {id} has ended")),
+        (Event::Compacted { .. }, _) => note("  the history is compacted"),
         _ => {}
     }
 }
@@ -65,4 +79,11 @@ pub(super) fn totals(summary: &Summary, took: Duration, saved_as: Option<&str>) 
     parts.push(format!("{:.1} s", took.as_secs_f64()));
     parts.extend(saved_as.map(|id| format!("session {id}")));
     note(&parts.join(", "));
+    for Spend { source, usage, cost_usd } in summary.spend.iter().filter(|_| summary.spend.len() > 1) {
+        note(&format!(
+            "  {source}: {} tokens in, {} out, ${cost_usd:.4}",
+            usage.prompt_tokens(),
+            usage.output_tokens
+        ));
+    }
 }

@@ -21,8 +21,8 @@ pub(super) struct Report {
     saved: bool,
     /// Entries before the prompt only tidy up after an earlier run.
     prompted: bool,
-    /// Calls that have not ended, with the entry that made each.
-    open: HashMap<String, (Call, u64)>,
+    /// Calls that have not ended, by subagent and id, with the entry that made each.
+    open: HashMap<(String, String), (Call, u64)>,
     denied: Vec<Call>,
 }
 
@@ -46,26 +46,29 @@ impl Report {
     /// # Errors
     /// stdout is closed, and the turn is not over.
     pub(super) fn update(&mut self, update: &Update) -> io::Result<Option<Exit>> {
-        let entry = match update {
-            Update::Entry(entry) => entry,
+        let (agent, entry) = match update {
+            Update::Entry(entry) => ("", entry),
+            Update::Subagent { agent, entry } => (agent.as_str(), entry),
             Update::Progress(news) => {
                 progress::news(news);
                 return Ok(None);
             }
         };
-        self.prompted |= matches!(entry.event, Event::Prompted(_));
+        self.prompted |= matches!(entry.event, Event::Prompted(_) | Event::CompactionAsked { .. });
         if !self.prompted {
             return Ok(None);
         }
-        if let Event::Stopped { cause, detail, summary } = &entry.event {
-            return Ok(Some(self.finish(*cause, detail, summary)));
+        if let (Event::Stopped { cause, detail, summary }, "") = (&entry.event, agent) {
+            let exit = self.finish(*cause, detail, summary);
+            (self.began, self.denied) = (Instant::now(), Vec::new());
+            return Ok(Some(exit));
         }
-        let ended = self.track(entry);
+        let ended = self.track(agent, entry);
         match self.format {
-            Format::Text => progress::entry(&entry.event, ended.as_ref().map(|(call, _)| call)),
+            Format::Text => progress::entry(agent, &entry.event, ended.as_ref().map(|(call, _)| call)),
             Format::Json => {}
             Format::StreamJson => {
-                json::events(entry, ended.as_ref()).into_iter().try_for_each(|e| self.emit(e))?
+                json::events(agent, entry, ended.as_ref()).into_iter().try_for_each(|e| self.emit(e))?
             }
         }
         Ok(None)
@@ -77,29 +80,37 @@ impl Report {
     }
 
     /// Keeps the table of open calls, and returns the call that `entry` ends.
-    fn track(&mut self, entry: &Entry) -> Option<(Call, u64)> {
+    fn track(&mut self, agent: &str, entry: &Entry) -> Option<(Call, u64)> {
         let made = match &entry.event {
             Event::Replied { reply, .. } => reply.calls.as_slice(),
             Event::Called { call, .. } => std::slice::from_ref(call),
             Event::CallEnded { id, outcome, .. } => {
-                let ended = self.open.remove(id)?;
+                let ended = self.open.remove(&(agent.into(), id.clone()))?;
                 self.denied.extend((*outcome == Outcome::Denied).then(|| ended.0.clone()));
                 return Some(ended);
             }
             _ => return None,
         };
-        self.open.extend(made.iter().map(|call| (call.id.clone(), (call.clone(), entry.seq))));
+        self.open
+            .extend(made.iter().map(|call| ((agent.into(), call.id.clone()), (call.clone(), entry.seq))));
         None
     }
 
     fn finish(&self, cause: StopCause, detail: &str, summary: &Summary) -> Exit {
         let exit = Exit::after(cause, !self.denied.is_empty());
         let written = match (self.format, cause) {
+            (Format::Text, _) if summary.answer.is_empty() => Ok(()),
             (Format::Text, StopCause::Completed) => terminal::print_line(json::answer(summary).trim_end()),
             _ => self.end_json(Some(cause), detail, summary),
         };
         let saved_as = self.session_id.as_deref().filter(|_| self.saved);
-        progress::verdict(exit, detail, &self.denied, saved_as);
+        // To resume after an overflow would only overflow again.
+        progress::verdict(
+            exit,
+            detail,
+            &self.denied,
+            saved_as.filter(|_| cause != StopCause::ContextOverflow),
+        );
         if self.format == Format::Text {
             progress::totals(summary, self.began.elapsed(), saved_as);
         }

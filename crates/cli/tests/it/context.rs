@@ -86,7 +86,9 @@ fn the_first_request_is_within_its_token_budget() {
             let project = project([done()]).on(model);
             project.exec(args).exits(0);
             let request = project.last_request();
-            let parts = [request.system(), request.body["tools"].to_string(), request.user_texts().concat()];
+            let tools = request.body["tools"].as_array().unwrap();
+            let declared: Vec<_> = tools.iter().filter(|tool| tool["defer_loading"] != true).collect();
+            let parts = [request.system(), json!(declared).to_string(), request.user_texts().concat()];
             let total: usize = parts.iter().map(|part| tokens(part)).sum();
             assert!(total <= budget, "{model} {args:?}: {total} tokens");
         }
@@ -104,4 +106,22 @@ fn the_minimal_profile_recovers_a_call_written_as_text() {
         }
         assert_eq!(project([Step::text(&text)]).exec(&["go"]).exits(0).stdout.trim(), text);
     }
+}
+
+#[test]
+fn a_small_model_that_only_describes_a_call_is_told_once() {
+    let talk = Step::text("I'll call Read with {\"file_path\": \"a\"} to find out.");
+    let project = project([talk.clone(), talk]);
+    project.exec(&["--profile", "minimal", "go"]).exits(0);
+    assert_has(&project.last_request().user_texts().pop().unwrap(), "Call Read now");
+}
+
+#[test]
+fn a_change_of_git_state_costs_few_tokens() {
+    let project = project([shell("git checkout -q -b topic"), done()]);
+    project.exec(&["--auto", "high", "go"]).exits(0);
+    let added = project.last_request().user_texts().pop().unwrap();
+    assert_has(&added, "Git branch: topic");
+    assert!(tiktoken_rs::o200k_base_singleton().encode_ordinary(&added).len() < 200);
+    project.assert_append_only();
 }

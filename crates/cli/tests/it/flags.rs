@@ -10,12 +10,14 @@ use crate::{assert_has, done, png, project};
 
 #[test]
 fn the_task_comes_from_the_argument_a_file_or_stdin() {
-    let project = project(vec![done(); 6]);
+    let project = project(vec![done(); 8]);
     project.write("task.md", "\u{feff}from the\r\nfile\r\n");
     for (args, piped, task) in [
         (&["-f", "task.md"][..], "", "from the\nfile"),
         (&["first", "--file", "task.md"], "", "first\n\nfrom the\nfile"),
         (&[], "piped\n", "piped"),
+        (&["- one\n- two"], "", "- one\n- two"),
+        (&["-f", "task.md"], "piped\n", "from the\nfile\n\npiped"),
         (&["-"], "piped\n", "piped"),
         (&["review"], "a diff\n", "review\n\na diff"),
         (&["review", "-f", "-"], "a diff\n", "review\n\na diff"),
@@ -45,6 +47,7 @@ fn mistakes_exit_2_name_the_cause_and_leave_no_session() {
         (&["  "], "no task"),
         (&["--auto", "most", "go"], "possible values"),
         (&["--auto", "low", "--skip-permissions-unsafe", "go"], "cannot be used with"),
+        (&["--atuo"], "no such flag"),
         (&["--max-turns", "0", "go"], "--max-turns"),
         (&["--max-budget-usd", "NaN", "go"], "above 0"),
         (&["--profile", "huge", "go"], "minimal"),
@@ -127,4 +130,17 @@ fn a_picture_reaches_the_model_on_every_wire_and_after_a_resume() {
         assert_has(&project.last_request().body.to_string(), "iVBORw0KGgo");
         project.assert_append_only();
     }
+}
+
+#[test]
+fn a_worktree_is_kept_when_it_holds_work_and_removed_when_clean() {
+    let project = project([done(), crate::shell("touch made"), done()]);
+    project.shell("git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m first");
+    project.exec(&["--worktree", "look around"]).exits(0);
+    assert_eq!(
+        project.shell("ls ..; git branch --format='%(refname:short)'"),
+        "home\nrepo\ntmp\nmain\nmain-wt\n"
+    );
+    assert_has(&project.exec(&["-w", "topic", "--auto", "low", "go"]).exits(0).stderr, "repo-wt-topic");
+    assert!(project.path("../repo-wt-topic/made").exists() && !project.path("made").exists());
 }

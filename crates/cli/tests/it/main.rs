@@ -1,15 +1,23 @@
 //! Tests of the real binary against a scripted model.
 
+mod catalogue;
+mod compaction;
 mod context;
 mod flags;
 mod gate;
+mod jobs;
+mod marathon;
 mod output;
 mod recovery;
 mod repository;
+mod rewind;
 mod script;
 mod sessions;
+mod steering;
 mod stops;
+mod subagents;
 mod tools;
+mod web;
 
 use drover_testkit::{ModelServer, Project, Step};
 use serde_json::json;

@@ -25,7 +25,7 @@ fn json_is_one_object_with_droids_fields() {
     let result = project.exec(&["-o", "json", "go"]).exits(0).json();
     assert_eq!(
         keys(&result),
-        "type subtype is_error duration_ms num_turns result usage total_cost_usd stop_reason permission_denials session_id"
+        "type subtype is_error duration_ms num_turns result usage total_cost_usd spend stop_reason permission_denials session_id"
     );
     let usage = json!({"input_tokens": 3000, "output_tokens": 40, "cache_read_input_tokens": 0,
         "cache_creation_input_tokens": 0});
@@ -53,7 +53,7 @@ fn stream_json_has_an_object_for_each_event() {
             "tool_result: type id messageId toolId isError error timestamp session_id",
             "tool_result: type id messageId toolId isError value timestamp session_id",
             "message: type role id text timestamp session_id",
-            "completion: type finalText numTurns durationMs timestamp usage total_cost_usd stop_reason \
+            "completion: type finalText numTurns durationMs timestamp usage total_cost_usd spend stop_reason \
          permission_denials session_id",
         ]
     );
@@ -74,7 +74,7 @@ fn an_answer_that_fails_the_schema_is_retried_with_the_error() {
     let project =
         project([Step::text(r#"{"port": "80"}"#), Step::text("Here:\n```json\n{\"port\": 80}\n```")]);
     project.write("schema.json", format!("\u{feff}// The reply\r\n{SCHEMA}\r\n"));
-    assert_eq!(project.exec(&["--output-schema", "schema.json", "go"]).exits(0).stdout, "{\"port\":80}\n");
+    assert_eq!(project.exec(&["--output-schema", "schema.json", "go"]).exits(0).stdout, "{\"port\": 80}\n");
     assert_has(&project.requests()[0].user_texts().concat(), r#""required":["port"]"#);
     assert_has(
         &project.last_request().user_texts().pop().unwrap(),
@@ -120,4 +120,40 @@ fn the_log_file_records_the_run_and_no_key() {
     assert_lacks(&project.read("run.log"), "test-key");
     project.exec_with([done()], &["--log-file", "quiet.log", "--log-level", "error", "go"]).exits(0);
     assert_eq!(project.read("quiet.log"), "");
+}
+
+#[test]
+fn an_unfinished_task_still_owes_its_schema_and_numbers_are_not_rounded() {
+    let answer = r#"{"port": 12345678901234567890123}"#;
+    let project = project([shell("true"), Step::text("prose"), Step::text(answer)]);
+    project.exec(&["--max-turns", "1", "--output-schema", SCHEMA, "go"]).exits(3);
+    assert_eq!(project.exec(&["--continue"]).exits(0).stdout.trim(), answer);
+}
+
+#[test]
+fn a_session_exports_as_markdown_and_as_a_page_that_runs_and_loads_nothing() {
+    let said = "**Bold** <script>alert(1)</script> ![x](http://example.com/x.png) [y](javascript:alert(2))";
+    let project = project([shell("echo '```<b>'"), Step::text(said)]);
+    project.write("shot.png", crate::png(4, 4));
+    project.exec(&["--image", "shot.png", "<i>task</i>"]).exits(0);
+    let id = project.sessions()[0]["session_id"].as_str().unwrap().to_owned();
+    assert_has(&project.drover(&["session", "export", &id]).exits(0).stdout, "````\n```<b>\n````");
+    project.drover(&["session", "export", &id, "-o", "page.html"]).exits(0);
+    let page = project.read("page.html");
+    ["<strong>Bold</strong>", "&lt;i&gt;task", "src=\"data:image/png;base64,iVBOR"]
+        .iter()
+        .for_each(|part| assert_has(&page, part));
+    ["<script", "<b>", "example.com", "javascript:"].iter().for_each(|part| assert_lacks(&page, part));
+}
+
+#[test]
+fn a_second_signal_ends_a_run_that_is_blocked_on_stdout() {
+    let project = project([Step::text("x".repeat(1 << 20))]);
+    let mut command = project.exec_command(&["go"]);
+    let mut child = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    drover_testkit::wait_until("the answer", || {
+        !project.sessions().is_empty() && project.log().last().is_some_and(|e| e["type"] == "stopped")
+    });
+    project.shell(&format!("kill -TERM {0}; kill -INT {0}", child.id()));
+    assert_eq!(child.wait().unwrap().code(), Some(130));
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::sync::Arc;
 
-use drover_engine::{Gate, Journal, Saving, Session, Store, Toolbox, Wishes};
+use drover_engine::{Equipment, Gate, Journal, Options, Saving, Seat, Session, Store, Toolbox};
 use drover_host::{Spill, Workspace};
-use drover_model::{Client, Model, Profile, Timeouts};
-use drover_policy::Policy;
+use drover_model::{Model, Profile};
+use drover_policy::{Policy, Scope};
 use drover_protocol::{Autonomy, Entry, Event};
 use drover_testkit::{MODELS, Project, Step, is_alive, wait_until};
 use serde_json::json;
@@ -97,21 +97,27 @@ fn session_with_effects() -> (Project, std::path::PathBuf, Vec<u8>) {
 fn a_log_cut_at_any_byte_opens_with_one_result_for_each_call() {
     let (project, path, log) = session_with_effects();
     let (model, profile) = (model_of(&project), Profile::named("minimal").unwrap());
-    let (toolbox, wishes) =
-        (Toolbox::new(drover_tools::builtin()), Wishes { profile, effort: None, addition: None });
+    let (home, scratch) = (project.drover_home(), project.drover_home());
+    let options = Arc::new(Options { settings: Default::default(), home, scratch, env: |_| None });
+    let seat =
+        Seat { client: options.client(model), profile, effort: None, addition: None, more_tools: Vec::new() };
     let (workspace, home, protected) = (project.dir.clone(), None, Vec::new());
-    let policy = Policy { autonomy: Autonomy::High, skip_permissions: false, workspace, home, protected };
+    let policy = Policy {
+        autonomy: Autonomy::High,
+        skip_permissions: false,
+        scope: Scope::Any,
+        workspace,
+        home,
+        protected,
+    };
     for length in 0..=log.len() {
         fs::write(&path, &log[..length]).unwrap();
         let (journal, workspace) = reopen(&project, Saving::On);
-        let gate = Gate::new(
-            journal,
-            workspace,
-            toolbox.clone(),
-            policy.clone(),
-            drover_engine::style(&model, profile),
-        );
-        drop(Session::open(gate, Client::new(model.clone(), Timeouts::default()), &wishes).unwrap());
+        let (toolbox, policy, options) =
+            (Toolbox::new(drover_tools::builtin()), policy.clone(), Arc::clone(&options));
+        let gate =
+            Gate::new(Equipment { journal: Arc::new(journal), workspace, toolbox, policy, options }, None);
+        drop(Session::open(gate, seat.clone(), None).unwrap());
 
         let mut open = BTreeSet::new();
         let repaired = fs::read(&path).unwrap();
@@ -190,4 +196,18 @@ fn the_log_of_every_released_format_opens_whole() {
     assert_eq!(shown.stdout, fixture);
     assert_lacks(&project.exec(&["-s", "fixture", "again"]).exits(0).stderr, "damaged");
     assert_has(&project.last_request().body.to_string(), "Add a greeting");
+}
+
+#[test]
+fn a_script_that_was_killed_says_what_it_had_done_and_so_does_a_fork_of_a_damaged_log() {
+    let code = "await tools.Create({file_path: 'made', content: ''}); await tools.Execute('echo $$ > pid; sleep 300')";
+    let project = project([script(code), done()]);
+    let running = project.start(&["--auto", "high", "go"]);
+    project.pid_in("pid");
+    running.signal("KILL");
+    running.wait();
+    let (path, id) = (project.log_path(), project.sessions()[0]["session_id"].clone());
+    project.write(&path, project.read(&path) + "{\"seq\":");
+    assert_has(&project.exec(&["--fork", id.as_str().unwrap(), "go"]).exits(0).stderr, "damaged");
+    assert_has(&project.results()[0], r#"Create {"file_path":"made""#);
 }

@@ -43,6 +43,8 @@ fn a_session_opens_by_id_after_its_directory_has_moved() {
     assert!(project.results()[0].trim().ends_with("/moved"));
     project.exec(&["--continue", "once more"]).exits(0);
     assert_has(&history(&project), "before the move");
+    project.exec_with([done()], &["--cwd", "..", "-s", &id, "from elsewhere"]).exits(0);
+    assert_eq!(project.sessions()[0]["cwd"], project.dir.to_str().unwrap());
 }
 
 #[test]
@@ -154,4 +156,15 @@ fn what_the_provider_rejects_is_dropped_and_the_run_goes_on() {
     project.exec(&["go"]).exits(0);
     assert_has(&project.results()[0], "provider rejected it");
     ["iVBORw0KGgo", "bound thought"].iter().for_each(|dropped| assert_lacks(&history(&project), dropped));
+}
+
+#[test]
+fn a_fork_in_another_directory_runs_its_commands_there() {
+    let mut project = project([shell("cd sub"), done(), shell("pwd"), done()]);
+    project.shell("mkdir sub ../other");
+    project.exec(&["go"]).exits(0);
+    let id = latest(&project);
+    project.dir = project.outside().join("other");
+    project.exec(&["--fork", &id, "go"]).exits(0);
+    assert!(project.results()[1].ends_with("/other"));
 }

@@ -39,7 +39,7 @@ pub struct Edited {
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum EditError {
-    #[error("old_str is empty. Give the text to replace, or use Create to write a whole file.")]
+    #[error("old_str is empty. Give the text to replace, or write the file whole.")]
     EmptyOld,
     #[error("the edit would change nothing: the file already reads that way.")]
     NoChange,
@@ -54,6 +54,11 @@ pub enum EditError {
          Keep other characters out of the new text, or convert the file with iconv first."
     )]
     NotUtf8,
+    #[error(
+        "the file is not UTF-8 and its encoding is unknown, so the change could cut a character in two. \
+         Match text that does not touch a non-ASCII character, or convert the file with iconv first."
+    )]
+    SplitsCharacter,
 }
 
 /// How much of a line a match must cover.
@@ -93,6 +98,9 @@ impl Edit {
         let found = occurrences(content, self.old.as_bytes(), self.all)
             .map(|start| Found { range: start..start + self.old.len(), reindent: None });
         let found = self.choose(content, found.collect())?;
+        if found.iter().any(|place| may_split(content, &place.range)) && !content.is_utf8() {
+            return Err(EditError::SplitsCharacter);
+        }
         let line = line_at(content, found.first().map_or(0, |first| first.range.start));
         Ok(Edited { content: content.replace(&self.old, &self.new), places: found.len(), line, loose: false })
     }
@@ -126,6 +134,15 @@ impl Edit {
         found.dedup_by(|later, earlier| later.range.start < earlier.range.end);
         Ok(found)
     }
+}
+
+/// Whether either end of `range` could lie inside a character, when `text` is not UTF-8. In Shift-JIS, GBK,
+/// GB18030 and Big5, a digit or any byte from `@` up can be the second half of one.
+fn may_split(text: &[u8], range: &Range<usize>) -> bool {
+    [range.start, range.end].into_iter().any(|at| {
+        text[..at].last().is_some_and(|lead| !lead.is_ascii())
+            && text.get(at).is_some_and(|trail| trail.is_ascii_digit() || *trail >= b'@')
+    })
 }
 
 pub(crate) fn split_bom(content: &[u8]) -> (&[u8], &[u8]) {

@@ -7,7 +7,7 @@ use similar::{Algorithm, DiffTag};
 
 use super::indent::{Reindent, indentation};
 use super::loose::{Unit, units};
-use super::{EditError, Found};
+use super::{EditError, Found, may_split};
 
 /// Past this, the diff counts the remaining lines as changed, which is coarser but still right.
 const DIFF_TIME: Duration = Duration::from_secs(2);
@@ -32,6 +32,8 @@ struct Output {
     bytes: Vec<u8>,
     /// Whether all that came from the edit, rather than from the file, is ASCII.
     ascii: bool,
+    /// Whether a change starts or ends where an encoding other than UTF-8 could be inside a character.
+    splits: bool,
 }
 
 impl Output {
@@ -64,10 +66,11 @@ impl<'a> Rewrite<'a> {
 
     /// `found` is in order and has no overlaps.
     pub(crate) fn apply(&self, text: &[u8], found: &[Found]) -> Result<Vec<u8>, EditError> {
-        let mut output = Output { bytes: Vec::with_capacity(text.len()), ascii: true };
+        let mut output = Output { bytes: Vec::with_capacity(text.len()), ascii: true, splits: false };
         let has_crlf = text.contains_str("\r\n");
         let mut done = 0;
         for (index, place) in found.iter().enumerate() {
+            output.splits |= may_split(text, &place.range);
             output.keep(&text[done..place.range.start]);
             let fallback = if has_crlf { ending_at(text, place.range.end.saturating_sub(1)) } else { b"\n" };
             // The ending just after the match belongs to its last line, which may move or go.
@@ -80,7 +83,11 @@ impl<'a> Rewrite<'a> {
             self.write(matched, place.reindent.as_ref(), fallback, closing.is_some(), &mut output);
         }
         output.keep(&text[done..]);
-        if output.ascii || text.is_utf8() { Ok(output.bytes) } else { Err(EditError::NotUtf8) }
+        if output.ascii && !output.splits || text.is_utf8() {
+            Ok(output.bytes)
+        } else {
+            Err(if output.ascii { EditError::SplitsCharacter } else { EditError::NotUtf8 })
+        }
     }
 
     fn write(
@@ -144,6 +151,9 @@ fn blend(old: &[u8], real: &[u8], new: &[u8], output: &mut Output) {
         old_units[prefix..].iter().rev().zip(new_units[prefix..].iter().rev()).take_while(same).count();
 
     // A loose match has the same units as the text that it matched, one for one.
+    let start = real_units[..prefix].last().map_or(0, |unit| unit.range.end);
+    let end = real_units.get(real_units.len() - suffix).map_or(real.len(), |unit| unit.range.start);
+    output.splits |= may_split(real, &(start..end));
     output.keep(span(real, &real_units[..prefix]));
     output.add(span(new, &new_units[prefix..new_units.len() - suffix]));
     output.keep(span(real, &real_units[real_units.len() - suffix..]));

@@ -8,6 +8,7 @@ use bstr::ByteSlice;
 use drover_protocol::Fact;
 use similar::TextDiff;
 
+use super::read::is_text;
 use super::transaction::Transaction;
 use super::{FileError, Problem, disk};
 use crate::Workspace;
@@ -38,15 +39,21 @@ impl Workspace {
     pub fn create(&self, path: &Path, content: &str) -> Result<Change, FileError> {
         let _writing = lock(&WRITING);
         let (name, size) = (self.show(path), count(content.lines().count(), "line"));
-        let summary = match self.put(path, content).map_err(|problem| self.blame(path, problem))? {
+        self.require_lossless(path, b"", content.as_bytes())?;
+        let before = self.put(path, content).map_err(|problem| self.blame(path, problem))?;
+        let summary = match before {
             None => format!("Created {name} ({size})."),
             Some(Knowledge::Unseen) => {
                 format!("Replaced {name}, an existing file that you had not read ({size}).")
             }
             Some(_) => format!("Replaced {name} ({size})."),
         };
-        let seen = self.ledger().see(path, content.as_bytes());
-        Ok(Change { summary, facts: vec![Fact::Wrote { path: path.to_owned() }, seen] })
+        let seen =
+            self.ledger().wrote(self.script(), path, content.as_bytes(), before.unwrap_or(Knowledge::Unseen));
+        Ok(Change {
+            summary,
+            facts: [Fact::Wrote { path: path.to_owned() }].into_iter().chain(seen).collect(),
+        })
     }
 
     /// Returns what the model knew of the file that was there, if one was.
@@ -55,7 +62,11 @@ impl Workspace {
             Ok(former) if content.contains(char::REPLACEMENT_CHARACTER) && !former.is_utf8() => {
                 return Err(Problem::WouldGarble);
             }
-            Ok(former) if former == content.as_bytes() => return Ok(Some(Knowledge::Current)),
+            Ok(former) if former == content.as_bytes() => {
+                let unshown = self.script().is_some()
+                    && self.ledger().knowledge(None, path, &former) == Knowledge::Stale;
+                return Ok(Some(if unshown { Knowledge::ScriptOnly } else { Knowledge::Current }));
+            }
             Ok(former) => self.require_fresh(path, &former)?,
             Err(Problem::TooLarge) if self.ledger().has_seen(path) => {
                 return Err(Problem::Stale(String::new()));
@@ -79,7 +90,11 @@ impl Workspace {
     pub fn edit(&self, path: &Path, edit: &Edit) -> Result<Change, FileError> {
         let _writing = lock(&WRITING);
         let former = disk::load(path).map_err(|problem| self.blame(path, problem))?;
+        if !is_text(&former) {
+            return Err(self.blame(path, Problem::Binary));
+        }
         let edited = edit.apply(&former).map_err(|error| self.blame(path, error))?;
+        self.require_lossless(path, &former, &edited.content)?;
         disk::overwrite(path, &edited.content).map_err(|problem| self.blame(path, problem))?;
 
         let place = match edited.places {
@@ -91,7 +106,7 @@ impl Workspace {
             summary: format!("Edited {} {place}{loosely}.", self.show(path)),
             facts: vec![Fact::Wrote { path: path.to_owned() }],
         };
-        let knowledge = self.ledger().knowledge(path, &former);
+        let knowledge = self.ledger().knowledge(self.script(), path, &former);
         self.follow_edit(path, knowledge, &edited.content, &mut change);
         Ok(change)
     }
@@ -99,16 +114,35 @@ impl Workspace {
     /// The model knows a file after its own edit only if it knew it before.
     pub(super) fn follow_edit(&self, path: &Path, before: Knowledge, content: &[u8], change: &mut Change) {
         match before {
-            Knowledge::Current => change.facts.push(self.ledger().see(path, content)),
+            Knowledge::Current | Knowledge::ScriptOnly => {
+                change.facts.extend(self.ledger().wrote(self.script(), path, content, before))
+            }
             Knowledge::Stale => change.summary.push_str(" It has other changes that you have not read."),
             Knowledge::Unseen => {}
+        }
+    }
+
+    /// Refuses to add U+FFFD to a file for a script that was given it in place of other characters.
+    pub(super) fn require_lossless(
+        &self,
+        path: &Path,
+        former: &[u8],
+        content: &[u8],
+    ) -> Result<(), FileError> {
+        let marks = |text: &[u8]| text.find_iter("\u{FFFD}").count();
+        match self
+            .script()
+            .and_then(|script| self.ledger().lossy_source(script).map(|source| self.show(source)))
+        {
+            Some(source) if marks(content) > marks(former) => Err(self.blame(path, Problem::Lossy(source))),
+            _ => Ok(()),
         }
     }
 
     /// Refuses to discard `content` when it differs from what the model read.
     pub(super) fn require_fresh(&self, path: &Path, content: &[u8]) -> Result<Knowledge, Problem> {
         let ledger = self.ledger();
-        match ledger.knowledge(path, content) {
+        match ledger.knowledge(self.script(), path, content) {
             Knowledge::Stale => Err(Problem::Stale(
                 ledger.content(path).map(|seen| differences(seen, content)).unwrap_or_default(),
             )),

@@ -16,7 +16,7 @@ use crate::image::ImageError;
 use crate::patch::HunkError;
 use crate::{WHOLE_LIMIT, Workspace};
 
-/// What went wrong, and with which file.
+/// What went wrong, and with which file. No message names a tool, since the model may not have been given it.
 #[derive(Debug, thiserror::Error)]
 #[error("{path}: {problem}")]
 pub struct FileError {
@@ -27,28 +27,36 @@ pub struct FileError {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
-    #[error("no such file. Check the path, or find it with Glob.")]
+    #[error("no such file. Check the path, or search for the name.")]
     Missing,
-    #[error("it is a folder. List it with LS, or name a file.")]
+    #[error("it is a folder. Name a file in it.")]
     Folder,
-    #[error("it is a pipe, socket or device, not a file. Use Execute if you must reach it.")]
+    #[error("it is a pipe, socket or device, not a file. Only a shell command can reach it.")]
     Special,
-    #[error("it is not text. Use Execute to inspect or convert it (file, xxd, pdftotext, iconv).")]
+    #[error(
+        "it is not text, or it is UTF-16. A shell command can inspect or convert it (file, xxd, pdftotext, iconv)."
+    )]
     Binary,
-    #[error("it is over {} MiB, too much to take whole. Read a range of lines, or use Grep or Execute.", WHOLE_LIMIT >> 20)]
+    #[error("it is over {} MiB, too much to take whole. Ask for a range of lines, search it, or use a shell command.", WHOLE_LIMIT >> 20)]
     TooLarge,
     #[error("it already exists. Update it, or delete it earlier in the same patch.")]
     Exists,
     #[error(
-        "it has changed since you read it, so it was left alone. Read it again, and keep the changes.{0}"
+        "it has changed since you read it, so it was left alone. Read all of it again, and keep the changes.{0}"
     )]
     Stale(String),
     #[error(
         "it is not UTF-8, and the new content has U+FFFD where its other characters were. \
-         Use Edit, which keeps their bytes."
+         Replace only the text that changes, which keeps their bytes."
     )]
     WouldGarble,
-    #[error("it is a symlink, which a patch cannot move. Use Execute with mv.")]
+    #[error(
+        "the text has U+FFFD, which this script was given in place of the bytes of {0} that are not UTF-8. \
+         Writing it would lose those characters. Replace only the text that changes, or copy or convert the \
+         file with a shell command (cp, iconv)."
+    )]
+    Lossy(String),
+    #[error("it is a symlink, which a patch cannot move. Move it with a shell command (mv).")]
     Link,
     #[error("interrupted.")]
     Interrupted,

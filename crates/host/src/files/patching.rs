@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use drover_protocol::Fact;
 
 use super::change::{LOOSE_NOTE, WRITING};
+use super::read::is_text;
 use super::transaction::Transaction;
 use super::{Change, FileError, Problem, disk};
 use crate::Workspace;
@@ -65,7 +66,14 @@ impl Workspace {
         for operation in operations {
             match operation {
                 Operation::Add { path, content } => {
-                    plan.vacant(path)?.fill(content.clone().into_bytes(), Knowledge::Current);
+                    self.require_lossless(path, b"", content.as_bytes())?;
+                    let file = plan.vacant(path)?;
+                    // What replaces a file may be made from it, changes that the model has not seen included.
+                    let unshown = file.knowledge == Knowledge::ScriptOnly;
+                    file.fill(
+                        content.clone().into_bytes(),
+                        if unshown { Knowledge::ScriptOnly } else { Knowledge::Current },
+                    );
                 }
                 Operation::Delete { path } => plan.delete(path)?,
                 Operation::Update { path, move_to, hunks } => plan.update(path, move_to.as_deref(), hunks)?,
@@ -93,7 +101,8 @@ impl Plan<'_> {
             let loaded = if path.is_symlink() { Err(Problem::Link) } else { disk::load(path) };
             let (before, after, knowledge) = match loaded {
                 Ok(content) => {
-                    let knowledge = self.workspace.ledger().knowledge(path, &content);
+                    let knowledge =
+                        self.workspace.ledger().knowledge(self.workspace.script(), path, &content);
                     (Before::Content(content.clone()), Some(content), knowledge)
                 }
                 Err(Problem::Missing) => (Before::Absent, None, Knowledge::Unseen),
@@ -125,6 +134,9 @@ impl Plan<'_> {
     fn delete(&mut self, path: &Path) -> Result<(), FileError> {
         let workspace = self.workspace;
         let file = self.file(path)?;
+        if matches!(file.before, Before::Opaque) && !path.is_symlink() && workspace.ledger().has_seen(path) {
+            return Err(workspace.blame(path, Problem::Stale(String::new())));
+        }
         if let Before::Content(content) = &file.before {
             workspace.require_fresh(path, content).map_err(|problem| workspace.blame(path, problem))?;
         }
@@ -134,13 +146,16 @@ impl Plan<'_> {
     fn update(&mut self, path: &Path, move_to: Option<&Path>, hunks: &[Hunk]) -> Result<(), FileError> {
         let workspace = self.workspace;
         let file = self.file(path)?;
-        let content = match (&file.before, file.after.take()) {
+        let former = match (&file.before, file.after.take()) {
             (_, None) => Err(Problem::Missing),
             (Before::Opaque, _) if path.is_symlink() => Err(Problem::Link),
             (Before::Opaque, _) => Err(Problem::TooLarge),
-            (_, Some(content)) => patch::apply(&content, hunks).map_err(Problem::from),
+            (_, Some(content)) if !hunks.is_empty() && !is_text(&content) => Err(Problem::Binary),
+            (_, Some(content)) => Ok(content),
         };
-        let (content, loose) = content.map_err(|problem| workspace.blame(path, problem))?;
+        let former = former.map_err(|problem| workspace.blame(path, problem))?;
+        let (content, loose) = patch::apply(&former, hunks).map_err(|error| workspace.blame(path, error))?;
+        workspace.require_lossless(path, &former, &content)?;
         let knowledge = file.knowledge;
         let file = match move_to {
             None => file,

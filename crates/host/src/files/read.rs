@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 use std::path::Path;
 
 use bstr::ByteSlice;
@@ -23,6 +24,8 @@ const NOTE_ROOM: usize = 120;
 const BUFFER: usize = 64 << 10;
 /// As in git, a NUL this near the start marks a file as binary.
 const SNIFFED: usize = 8000;
+/// UTF-16 has no NUL until its first ASCII character.
+const UTF16_BOMS: [&[u8]; 2] = [b"\xFF\xFE", b"\xFE\xFF"];
 const IMAGE_LIMIT: usize = 64 << 20;
 
 /// Which lines to read, and in what form.
@@ -45,12 +48,28 @@ pub enum Page {
 
 #[derive(Debug)]
 pub enum Contents {
-    /// There is no fact for a file that is too large to take whole.
     Text {
         text: String,
+        /// Absent for a file that is too large to take whole, or that stays stale.
         seen: Option<Fact>,
+        /// An exact page has U+FFFD in place of bytes that are not UTF-8.
+        lossy: bool,
     },
     Picture(Picture),
+}
+
+struct Rendered {
+    text: String,
+    /// The lines that it holds, counting from 0, up to the first that was cut.
+    shown: Range<usize>,
+    lossy: bool,
+}
+
+/// Judges a file by its first bytes.
+pub(super) fn is_text(start: &[u8]) -> bool {
+    !image::is_image(start)
+        && !start[..start.len().min(SNIFFED)].contains(&0)
+        && !UTF16_BOMS.iter().any(|bom| start.starts_with(bom))
 }
 
 impl Workspace {
@@ -83,9 +102,7 @@ impl Workspace {
             };
         }
         // A command's output may hold NULs, and the model was told that it can read the spill file.
-        if start[..start.len().min(SNIFFED)].contains(&0)
-            && !path.starts_with(self.resolve(self.spill().folder()))
-        {
+        if !is_text(start) && !path.starts_with(self.resolve(self.spill().folder())) {
             return Err(Problem::Binary);
         }
 
@@ -93,14 +110,19 @@ impl Workspace {
             Page::Bounded(limit) => Ok(bounded(reader, lines, limit, total)?),
             Page::Exact => exact(reader, lines),
         };
-        if metadata.len() > WHOLE_LIMIT as u64 {
-            let text = render(&mut reader, None)?;
-            self.ledger().forget(path);
-            return Ok(Contents::Text { text, seen: None });
+        let (Rendered { text, lossy, .. }, seen) = if metadata.len() > WHOLE_LIMIT as u64 {
+            (render(&mut reader, None)?, None)
+        } else {
+            let content = disk::read_up_to(reader, metadata.len(), WHOLE_LIMIT)?;
+            let total = content.lines_with_terminator().count();
+            let rendered = render(&mut content.as_slice(), Some(total))?;
+            let seen = self.ledger().read(self.script(), path, &content, rendered.shown.clone(), total);
+            (rendered, seen)
+        };
+        if let Some(script) = self.script().filter(|_| lossy) {
+            self.ledger().note_lossy(script, path);
         }
-        let content = disk::read_up_to(reader, metadata.len(), WHOLE_LIMIT)?;
-        let text = render(&mut content.as_slice(), Some(content.lines_with_terminator().count()))?;
-        Ok(Contents::Text { text, seen: Some(self.ledger().see(path, &content)) })
+        Ok(Contents::Text { text, seen, lossy })
     }
 }
 
@@ -113,10 +135,11 @@ fn skip(reader: &mut dyn BufRead, lines: usize) -> io::Result<usize> {
     Ok(skipped)
 }
 
-fn exact(reader: &mut dyn BufRead, lines: Lines) -> Result<String, Problem> {
+fn exact(reader: &mut dyn BufRead, lines: Lines) -> Result<Rendered, Problem> {
     let skipped = skip(reader, lines.skip)?;
     let mut reader = reader.take(WHOLE_LIMIT as u64 + 1);
     let mut content = Vec::new();
+    let mut shown = skipped..skipped;
     for index in 0..lines.take.unwrap_or(usize::MAX) {
         if reader.fill_buf()?.is_empty() {
             break;
@@ -125,21 +148,33 @@ fn exact(reader: &mut dyn BufRead, lines: Lines) -> Result<String, Problem> {
             content.extend_from_slice(format!("{}\t", skipped + index + 1).as_bytes());
         }
         reader.read_until(b'\n', &mut content)?;
+        shown.end += 1;
     }
     if reader.limit() == 0 {
         Err(Problem::TooLarge)
     } else {
-        Ok(String::from_utf8_lossy(&content).into_owned())
+        Ok(Rendered {
+            text: String::from_utf8_lossy(&content).into_owned(),
+            shown,
+            lossy: !content.is_utf8(),
+        })
     }
 }
 
-fn bounded(reader: &mut dyn BufRead, lines: Lines, limit: usize, total: Option<usize>) -> io::Result<String> {
+fn bounded(
+    reader: &mut dyn BufRead,
+    lines: Lines,
+    limit: usize,
+    total: Option<usize>,
+) -> io::Result<Rendered> {
     let skipped = skip(reader, lines.skip)?;
+    let mut shown = skipped..skipped;
     if reader.fill_buf()?.is_empty() {
-        return Ok(match skipped {
+        let text = match skipped {
             0 => "[The file is empty.]".to_owned(),
             _ => format!("[The offset is past the end: the file has {}.]", count(skipped, "line")),
-        });
+        };
+        return Ok(Rendered { text, shown, lossy: false });
     }
     let room = limit.saturating_sub(NOTE_ROOM);
     // A quarter, since an invalid byte takes three as text, and the first line has to fit.
@@ -148,7 +183,7 @@ fn bounded(reader: &mut dyn BufRead, lines: Lines, limit: usize, total: Option<u
     loop {
         if reader.fill_buf()?.is_empty() {
             text.pop();
-            return Ok(text);
+            return Ok(Rendered { text, shown, lossy: false });
         }
         if lines.take.is_some_and(|take| last - skipped >= take) {
             break;
@@ -160,15 +195,20 @@ fn bounded(reader: &mut dyn BufRead, lines: Lines, limit: usize, total: Option<u
             reader.skip_until(b'\n')?;
         }
         let body = ByteSlice::lines(line.as_slice()).next().unwrap_or_default();
-        let body = clip(if last == 0 { split_bom(body).1 } else { body }, 0, width);
+        let body = if last == 0 { split_bom(body).1 } else { body };
+        let uncut = body.len() <= width;
+        let body = clip(body, 0, width);
         let number = if lines.numbered { format!("{}\t", last + 1) } else { String::new() };
         if last > skipped && text.len() + number.len() + body.len() >= room {
             break;
         }
         text.extend([&number, &body, "\n"]);
+        if uncut && shown.end == last {
+            shown.end += 1;
+        }
         last += 1;
     }
     let of_total = total.map(|total| format!(" of {total}")).unwrap_or_default();
     let _ = write!(text, "[Lines {}-{last}{of_total}. Use offset {last} to go on.]", skipped + 1);
-    Ok(text)
+    Ok(Rendered { text, shown, lossy: false })
 }

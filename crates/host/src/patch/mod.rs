@@ -23,6 +23,8 @@ pub struct Hunk {
     old: String,
     new: String,
     at_end: bool,
+    /// The line that a unified diff's heading gives. Models seldom count right, so it never picks a place alone.
+    line: Option<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -95,7 +95,9 @@ fn hunks(lines: &[Line]) -> Result<Vec<Hunk>, SyntaxError> {
             if has_lines(&hunk) {
                 hunks.push(std::mem::take(&mut hunk));
             }
-            hunk.anchors.extend(anchor(heading));
+            let (number, anchor) = split_heading(heading);
+            hunk.line = number.or(hunk.line);
+            hunk.anchors.extend(anchor);
         } else if text.trim_end() == END_OF_FILE {
             hunk.at_end = true;
         } else if let Some(added) = text.strip_prefix('+') {
@@ -118,13 +120,17 @@ fn hunks(lines: &[Line]) -> Result<Vec<Hunk>, SyntaxError> {
     Ok(hunks)
 }
 
-/// The line numbers of a unified diff's heading are dropped with the rest of it, since models seldom count right.
-fn anchor(heading: &str) -> Option<String> {
+/// The first line number and the anchor of what follows `@@`, as in `-4,2 +4,3 @@ def b():`.
+fn split_heading(heading: &str) -> (Option<usize>, Option<String>) {
     let heading = heading.trim();
-    let numbered =
-        heading.strip_prefix('-').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
-    let heading = heading.trim_end_matches("@@").trim_end();
-    (!numbered && !heading.is_empty()).then(|| heading.to_owned())
+    let digits = heading.strip_prefix('-').and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next());
+    let number = digits.and_then(|digits| digits.parse().ok());
+    let anchor = match number {
+        Some(_) => heading.split_once("@@").map_or("", |(_, anchor)| anchor),
+        None => heading,
+    };
+    let anchor = anchor.trim_end_matches("@@").trim();
+    (number, (!anchor.is_empty()).then(|| anchor.to_owned()))
 }
 
 fn unexpected((index, text): Line, expected: &'static str) -> SyntaxError {

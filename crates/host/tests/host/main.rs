@@ -10,6 +10,7 @@ mod reading;
 mod repositories;
 mod scratch;
 mod searching;
+mod staleness;
 mod supervisors;
 mod worktrees;
 mod writing;

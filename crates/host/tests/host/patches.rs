@@ -123,6 +123,61 @@ fn a_file_that_the_user_changed_is_not_deleted() {
     assert_eq!(scratch.get("a"), "x\n");
 }
 
+#[test]
+fn a_numbered_hunk_keeps_its_anchor_and_is_never_placed_by_guess() {
+    let file = "def a():\n  x\ndef b():\n  x\ndef c():\n  x\n";
+    check(file, "@@ -4 +4 @@ def b():\n-  x\n+  y", "def a():\n  x\ndef b():\n  y\ndef c():\n  x\n");
+    check(file, "@@ -9 +9 @@ def c():\n-  x", "def a():\n  x\ndef b():\n  x\ndef c():\n");
+    check(
+        file,
+        "@@ -2 +1,0 @@ def a():\n-  x\n@@ -4 +2,0 @@ def b():\n-  x",
+        "def a():\ndef b():\ndef c():\n  x\n",
+    );
+    check("", "@@ -0,0 +1 @@\n+x", "x\n");
+    for (hunk, expected) in [
+        ("@@ -2,0 +3 @@\n+y", "no context"),
+        ("@@ -2,0 +3 @@ def a():\n+y", "no context"),
+        ("@@ -4 +4 @@\n-  x", "3 places"),
+        ("@@ -6 +6 @@ def b():\n-  x", "2 places"),
+    ] {
+        let scratch = Scratch::new();
+        scratch.put("f", file);
+        assert_has(apply(&scratch, &format!("*** Update File: f\n{hunk}")).unwrap_err(), expected);
+    }
+}
+
+#[test]
+fn an_anchor_prefers_whole_words() {
+    check("def get_all():\nx\ndef get():\nx\n", "@@ def get\n-x", "def get_all():\nx\ndef get():\n");
+    let file = "def get():\nx\ny\ndef get_all():\ny\n";
+    check(file, "@@ def get\n-x\n@@ def get\n-y", "def get():\ndef get_all():\ny\n");
+}
+
+#[test]
+fn other_encodings_are_not_corrupted() {
+    let scratch = Scratch::new();
+    for (content, old, expected) in [
+        (&b"a\0\n\0"[..], "a", "not text"),
+        (b"\xFF\xFE\x61\x4E", "a", "not text"),
+        (b"\x95\\ a\\b\n", "\\", "cut a character"),
+        (b"\x95\\\r\n", "\\\r", "cut a character"),
+        (b"\x95\\\n", "\u{FFFD}", "cut a character"),
+    ] {
+        let path = scratch.put("f", content);
+        let edit = drover_host::edit::Edit { old: old.into(), new: "/".into(), all: true };
+        assert_has(scratch.edit(&path, &edit).unwrap_err(), expected);
+        assert_eq!(fs::read(path).unwrap(), content);
+    }
+    assert_has(
+        apply(&scratch, "*** Update File: f\n-\u{FFFD}\\\n+\u{FFFD}/").unwrap_err(),
+        "cut a character",
+    );
+    scratch.put("f", b"a\0\n\0");
+    assert_has(apply(&scratch, "*** Update File: f\n+x").unwrap_err(), "not text");
+    apply(&scratch, "*** Update File: f\n*** Move to: g").unwrap();
+    assert_eq!(scratch.get("g"), "a\0\n\0");
+}
+
 proptest! {
     #![proptest_config(seeded(200))]
 

@@ -77,7 +77,7 @@ impl Scratch {
         page: Page,
     ) -> Result<(String, Option<Fact>), String> {
         match self.read(&self.resolve(name), lines, page, &CancellationToken::new()) {
-            Ok(Contents::Text { text, seen }) => Ok((text, seen)),
+            Ok(Contents::Text { text, seen, .. }) => Ok((text, seen)),
             Ok(Contents::Picture(_)) => panic!("{name} is a picture"),
             Err(error) => Err(error.to_string()),
         }

@@ -1,6 +1,6 @@
 //! Calls that a small model writes as text.
 
-use drover_protocol::Reply;
+use drover_protocol::{CallInput, Reply};
 use drover_testkit::Step;
 use serde_json::json;
 
@@ -51,6 +51,9 @@ async fn an_answer_that_is_or_quotes_json_stays_text() {
         format!("A call looks like {CALL}"),
         format!("Send this:\n```json\n{CALL}\n```\nand you get the file."),
         "```\n```".to_owned(),
+        "A call starts with <tool_call> and holds JSON.".to_owned(),
+        format!("Write <tool_call>{CALL}</tool_call> to read it."),
+        format!("Write <tool_call>{CALL} to read it."),
     ];
     for answer in answers {
         let reply = minimal(GLM, Step::text(&answer)).await;
@@ -64,4 +67,27 @@ async fn nothing_is_recovered_beside_a_real_call_from_a_cut_reply_or_under_anoth
     assert_eq!(calls(&beside), json!([["Read", {}]]));
     assert_eq!(minimal(GLM, Step::text(CALL).at_output_limit()).await.calls, []);
     assert_eq!(Session::new(GLM, [Step::text(CALL)]).turn().await.calls, []);
+}
+
+#[tokio::test]
+async fn a_tag_is_a_call_whatever_it_holds() {
+    let alias = r#"<tool_call>{"name": "bash", "arguments": {"command": "echo </tool_call>"}}</tool_call>"#;
+    assert_eq!(
+        calls(&minimal(GLM, Step::text(alias)).await),
+        json!([["bash", {"command": "echo </tool_call>"}]])
+    );
+    for (body, end, name) in [
+        (r#"{"name": "Read", "arguments": {"file_path": "a"}"#, "</tool_call>", "Read"),
+        (r#"{"name": "Read", "arguments": {}}}"#, "", "Read"),
+        ("Read(a)", "</tool_call>", "unknown"),
+    ] {
+        for spec in WIRES {
+            let reply = minimal(spec, Step::text(format!("Now:\n<tool_call>\n{body}\n{end}"))).await;
+            assert_eq!((reply.text.as_str(), reply.calls.len()), ("Now:", 1), "{body}");
+            assert_eq!(
+                (reply.calls[0].name.as_str(), &reply.calls[0].input),
+                (name, &CallInput::Broken(body.into()))
+            );
+        }
+    }
 }

@@ -42,7 +42,7 @@ pub(crate) fn image(blob: &str) -> Image {
 }
 
 pub(crate) fn result(text: &str) -> ToolResult {
-    ToolResult { text: text.to_owned(), images: Vec::new(), is_error: false }
+    ToolResult { text: text.to_owned(), ..ToolResult::default() }
 }
 
 /// Each call as `[name, arguments]`, with a broken call's text under `broken`.
@@ -75,6 +75,7 @@ impl Session {
                 tool("Read", ToolInput::Json { schema }),
                 tool("Patch", ToolInput::Text { grammar: Some("start: /.+/".to_owned()) }),
             ],
+            ..Setup::default()
         };
         Self { server, client, setup, messages: vec![user("Hello")], progress: Vec::new() }
     }
@@ -97,7 +98,12 @@ impl Session {
 
     /// An image's blob stands for its base64, and the blob `lost` for one that is gone.
     pub(crate) fn body(&self) -> Body {
-        let request = Request { cache_key: "cache-1", setup: &self.setup, messages: &self.messages };
+        let request = Request {
+            cache_key: "cache-1",
+            setup: &self.setup,
+            messages: &self.messages,
+            max_output_tokens: None,
+        };
         encode(self.client.model(), request, &|image| {
             (image.blob != "lost").then(|| image.blob.as_str().into())
         })

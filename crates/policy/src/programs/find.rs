@@ -39,7 +39,7 @@ impl Grader<'_> {
                     (command, rest) =
                         after.split_at((0..after.len()).find(|&at| ends(at)).unwrap_or(after.len()));
                     let dirs = if action.ends_with("dir") { Dirs::UNKNOWN } else { site.dirs.clone() };
-                    let site = Site { dirs, piped: site.piped };
+                    let site = Site { dirs, piped: site.piped, names: None };
                     self.on_each(&found, |grader, file| {
                         let command: Vec<Arg> = command.iter().map(|arg| fill(arg, file)).collect();
                         grader.program(&command, &site);
@@ -68,13 +68,35 @@ impl Grader<'_> {
         }
     }
 
-    fn on_each(&mut self, found: &[Arg], grade: impl Fn(&mut Self, &Arg)) {
+    pub(super) fn on_each(&mut self, found: &[Arg], grade: impl Fn(&mut Self, &Arg)) {
         for file in found {
             if self.step() && self.measure(|grader| grade(grader, file)) == Low {
                 self.raise(Medium, "`find` changes files that are known only at run time");
             }
         }
     }
+}
+
+/// Stand-ins for what a command prints, if it is a `find` that prints only the names of files picked by name.
+pub(crate) fn printed_files(command: &[Arg]) -> Option<Vec<Arg>> {
+    let (_, args) = command.split_first().filter(|(name, _)| name.is("find"))?;
+    let (roots, expression) =
+        args.split_at(args.iter().take_while(|arg| !arg.text.starts_with(['-', '(', '!'])).count());
+    let (mut rest, mut negated, mut named) = (expression.iter().peekable(), false, false);
+    while let Some(arg) = rest.next() {
+        let test = arg.exact()?;
+        if lists(BY_NAME, test) || lists(WITH_VALUE, test) && test != "-printf" {
+            rest.next()?.exact()?;
+            named |= !negated && lists(BY_NAME, test);
+        } else if !(lists("! -not", test) || lists("-print -print0", test) && rest.peek().is_none()) {
+            return None;
+        }
+        negated = lists("! -not", test);
+    }
+    // `xargs` splits at blanks and removes quotes, which would make another path of such a starting point.
+    let is_plain =
+        |root: &Arg| root.exact().is_some_and(|text| !text.contains([' ', '\t', '\n', '\'', '"', '\\']));
+    (named && roots.iter().all(is_plain)).then(|| found_files(roots, expression))
 }
 
 /// Stand-ins for the files under each starting point.

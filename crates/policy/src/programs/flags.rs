@@ -22,6 +22,8 @@ pub(super) struct Parsed<'a> {
     pub(super) hidden: Option<&'a Arg>,
     /// The last operand follows an unlisted flag, and may be that flag's value.
     pub(super) ends_in_doubt: bool,
+    /// Some operands come after `--`.
+    pub(super) separated: bool,
 }
 
 /// What a flag does to the argument after it.
@@ -57,9 +59,11 @@ impl<'a> Parsed<'a> {
                 if doubted && wary {
                     continue;
                 }
+                parsed.separated = rest.len() > 0;
                 break;
             }
-            if !is_flag(arg) {
+            let is_first = rest.len() + 1 == args.len();
+            if !(is_flag(arg) || is_first && is_bare_bundle(row, arg)) {
                 parsed.operands.push(arg.clone());
                 parsed.ends_in_doubt = doubted;
                 if row.operands.end_flags() {
@@ -131,7 +135,7 @@ impl<'a> Parsed<'a> {
     /// Reads short flags written together, such as `-rno file`.
     fn bundle(&mut self, row: &Row, arg: &'a Arg) -> Next {
         let mut next = Next::Free;
-        for (offset, letter) in arg.text.char_indices().skip(1) {
+        for (offset, letter) in arg.text.char_indices().skip(usize::from(is_flag(arg))) {
             let Some((name, role)) = find(row, |listed| listed.len() == 2 && listed.ends_with(letter)) else {
                 if !is_digits(&arg.text[1..]) || row.operands.name_a_command() {
                     self.unlisted.get_or_insert(arg);
@@ -187,6 +191,12 @@ impl<'a> Parsed<'a> {
 
 fn is_flag(arg: &Arg) -> bool {
     arg.text.starts_with('-') && !arg.is("-")
+}
+
+/// Without a dash, values follow in the order of the letters, which reads the same only if the last takes one.
+fn is_bare_bundle(row: &Row, arg: &Arg) -> bool {
+    let start = arg.exact().and_then(|text| text.strip_suffix(|c: char| c.is_ascii_alphabetic()));
+    row.bare.zip(start).is_some_and(|(letters, start)| start.chars().all(|c| letters.contains(c)))
 }
 
 fn all(row: &Row) -> impl Iterator<Item = (&'static str, Role)> {

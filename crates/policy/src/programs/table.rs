@@ -23,6 +23,9 @@ pub(super) struct Row {
     pub(super) check: Option<&'static str>,
     /// Arguments with which it is no longer a check.
     pub(super) unless: &'static str,
+    /// Letters that the first argument may bundle without a dash, before a last one of any kind.
+    pub(super) bare: Option<&'static str>,
+    pub(super) refused: bool,
 }
 
 /// What a flag means.
@@ -78,6 +81,7 @@ pub(super) enum Operands {
     Sed,
     Awk,
     Find,
+    Checkout,
 }
 
 impl Operands {
@@ -122,12 +126,16 @@ impl Row {
             skip: 0,
             check: None,
             unless: "",
+            bare: None,
+            refused: false,
         };
         for (key, value) in clauses {
             match key {
                 "operands" => row.operands = operands(value)?,
                 "check" => row.check = Some(value),
                 "unless" => row.unless = value,
+                "bare" => row.bare = Some(value),
+                "refused" => row.refused = true,
                 "max" => row.max_operands = Some(value.parse().ok()?),
                 "skip" => row.skip = value.parse().ok()?,
                 _ => row.flags.push((role(key)?, value)),
@@ -181,6 +189,7 @@ fn operands(name: &str) -> Option<Operands> {
         "sed" => Operands::Sed,
         "awk" => Operands::Awk,
         "find" => Operands::Find,
+        "checkout" => Operands::Checkout,
         _ => return None,
     })
 }

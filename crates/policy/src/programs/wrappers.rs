@@ -2,8 +2,8 @@
 
 use drover_protocol::Autonomy::{High, Medium, Off};
 
-use super::Call;
-use super::table::Role;
+use super::table::{Role, lists};
+use super::{Call, Site};
 use crate::argument::{Arg, Shape};
 use crate::grader::Grader;
 use crate::shell::Visibility;
@@ -47,6 +47,15 @@ impl Grader<'_> {
         if command.is_empty() {
             return;
         }
+        let site = Site { names: None, ..call.site.clone() };
+        let appends_names = call.parsed.flags.iter().all(|flag| !lists("-a -d -I", flag.name));
+        if let Some(names) = call.site.names.as_ref().filter(|_| appends_names) {
+            // A name with a blank in it falls apart, and a piece can look like a flag, as a glob's match can.
+            let piece = Arg::new("*", Shape::Glob);
+            return self.on_each(names, |grader, name| {
+                grader.program(&[&command[..], &[name.clone(), piece.clone(), name.clone()]].concat(), &site);
+            });
+        }
         for placeholder in call.parsed.values(Role::Placeholder) {
             for arg in &mut command {
                 if let Some(start) = placeholder.exact().map_or(Some(0), |mark| arg.text.find(mark)) {
@@ -58,7 +67,7 @@ impl Grader<'_> {
         if call.parsed.flags.last().is_none_or(|flag| flag.role != Role::Placeholder) {
             command.push(Arg::new("", Shape::Split));
         }
-        self.program(&command, &call.site);
+        self.program(&command, &site);
     }
 
     pub(super) fn shell(&mut self, call: &Call) {

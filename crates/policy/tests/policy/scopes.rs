@@ -68,3 +68,23 @@ fn a_denial_names_the_part_that_is_out_of_scope() {
         assert_eq!(at_most(Scope::Checks, run(command)).rule, rule);
     }
 }
+
+#[test]
+fn fetching_is_in_every_scope_and_needs_low() {
+    let fetch = Effect::Fetch { url: "https://example.com".into() };
+    for scope in [Scope::ReadOnly, Scope::Checks, Scope::Any] {
+        for (autonomy, expected) in [(Off, Ask), (Low, Allow)] {
+            let verdict = decide(&Policy { scope, autonomy, ..policy() }, std::slice::from_ref(&fetch));
+            assert_eq!((verdict.decision, verdict.risk, verdict.independent), (expected, Low, true));
+        }
+    }
+    let policy = Policy { scope: Scope::ReadOnly, autonomy: High, ..policy() };
+    assert_eq!(decide(&policy, &[fetch, run("touch a")]).decision, Deny);
+}
+
+#[test]
+fn a_patch_sent_as_a_command_is_pointed_to_the_tool() {
+    let verdict = at_most(Scope::Any, run("cd src && apply_patch <<'EOF'\n*** Begin Patch\nEOF"));
+    assert_eq!(verdict.decision, Deny);
+    assert!(verdict.rule.contains("call the ApplyPatch tool"), "{}", verdict.rule);
+}

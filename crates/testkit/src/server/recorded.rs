@@ -40,13 +40,20 @@ impl Recorded {
         }
     }
 
-    /// The declared tools, in order.
+    /// The declared tools, in order, without the deferred ones.
     pub fn tool_names(&self) -> Vec<String> {
         let name = |tool: &Value| string(&tool.get("function").unwrap_or(tool)["name"]).to_owned();
-        list(&self.body["tools"]).iter().map(name).collect()
+        list(&self.body["tools"]).iter().filter(|tool| tool["defer_loading"] != true).map(name).collect()
     }
 
-    /// The text of every tool result in the history, oldest first.
+    /// The tools that the history adds in the wire's own way, oldest first.
+    pub fn revealed_tools(&self) -> Vec<String> {
+        let added = self.messages().iter().flat_map(|message| list(&message["tools"]));
+        let added = added.map(|tool| string(&tool.get("function").unwrap_or(tool)["name"]));
+        self.references().chain(added).map(str::to_owned).collect()
+    }
+
+    /// The text of every tool result in the history, oldest first. A tool reference reads as the tool's name.
     pub fn tool_results(&self) -> Vec<String> {
         let text = |item| if let Item::Result { text, .. } = item { Some(text) } else { None };
         self.items().into_iter().filter_map(text).collect()
@@ -67,7 +74,8 @@ impl Recorded {
         for (index, message) in self.messages().iter().enumerate() {
             let content = &message["content"];
             let blank = content.as_str().map_or(list(content).is_empty(), |text| text.trim().is_empty());
-            if message.get("role").is_some() && blank && list(&message["tool_calls"]).is_empty() {
+            let bare = list(&message["tool_calls"]).is_empty() && list(&message["tools"]).is_empty();
+            if message.get("role").is_some() && blank && bare {
                 problems.push(format!("message {index} is empty"));
             }
             for block in list(content) {
@@ -86,6 +94,13 @@ impl Recorded {
             if message["type"] == "reasoning" && next.is_none_or(|next| next["role"] == "user") {
                 problems.push(format!("reasoning item {index} lacks its following item"));
             }
+        }
+        let tools = list(&self.body["tools"]);
+        for name in self.references().filter(|name| tools.iter().all(|tool| tool["name"] != *name)) {
+            problems.push(format!("the reference to {name} names no declared tool"));
+        }
+        if !tools.is_empty() && self.tool_names().is_empty() {
+            problems.push("every tool is deferred".to_owned());
         }
         let marks = String::from_utf8_lossy(&self.raw).matches("\"cache_control\":").count();
         if marks > 4 {
@@ -111,6 +126,11 @@ impl Recorded {
     fn messages(&self) -> &[Value] {
         let key = if Wire::of(&self.path) == Some(Wire::Responses) { "input" } else { "messages" };
         list(&self.body[key])
+    }
+
+    fn references(&self) -> impl Iterator<Item = &str> {
+        let blocks = self.messages().iter().flat_map(|message| list(&message["content"]));
+        blocks.flat_map(|block| list(&block["content"])).filter_map(|part| part["tool_name"].as_str())
     }
 
     fn items(&self) -> Vec<Item<'_>> {
@@ -203,7 +223,10 @@ fn string(value: &Value) -> &str {
 fn texts(content: &Value) -> Vec<&str> {
     match content.as_str() {
         Some(text) => vec![text],
-        None => list(content).iter().filter_map(|block| block["text"].as_str()).collect(),
+        None => list(content)
+            .iter()
+            .filter_map(|block| block.get("tool_name").unwrap_or(&block["text"]).as_str())
+            .collect(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use drover_protocol::Effort;
+use drover_protocol::{Effort, ToolSpec};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use crate::body::{Section, Writer};
 use crate::catalogue::{Reasoning, nearest_level};
 use crate::dialect::{Dialect, Replay};
 use crate::history::{Answer, PastCall, Picture, Piece, Turn};
-use crate::wire::{Plan, schema};
+use crate::wire::{Plan, revealed, schema};
 
 const IMAGES_FOLLOW: &str = "The images from the tool results above:";
 /// Stands between a tool result and a user message, where the server demands that something does.
@@ -36,6 +36,10 @@ struct Declaration<'a> {
 enum Message<'a> {
     System {
         content: Content<'a>,
+    },
+    #[serde(rename = "system")]
+    AddedTools {
+        tools: Vec<Tool<'a>>,
     },
     User {
         content: Content<'a>,
@@ -98,9 +102,7 @@ pub(crate) fn write(plan: &Plan<'_>, out: &mut Writer) {
     if let Some(key) = plan.short_cache_key().filter(|_| dialect.cache_key) {
         out.field(Section::Options, "prompt_cache_key", key);
     }
-    out.tools(&plan.setup.tools, |tool| Tool {
-        function: Declaration { name: &tool.name, description: &tool.description, parameters: schema(tool) },
-    });
+    out.tools(&plan.setup.tools, declare);
     out.list("messages", |out| {
         let mut messages = Messages { out, dialect, after_tool: false };
         if let Some(text) = plan.system() {
@@ -115,6 +117,12 @@ pub(crate) fn write(plan: &Plan<'_>, out: &mut Writer) {
             }
         }
     });
+}
+
+fn declare(tool: &ToolSpec) -> Tool<'_> {
+    Tool {
+        function: Declaration { name: &tool.name, description: &tool.description, parameters: schema(tool) },
+    }
 }
 
 fn effort(plan: &Plan<'_>, out: &mut Writer) {
@@ -188,6 +196,10 @@ impl Messages<'_> {
                 tool_call_id: &answer.id,
                 content: self.text(Piece::joined(&answer.pieces)),
             });
+        }
+        let tools: Vec<_> = revealed(answers).map(declare).collect();
+        if !tools.is_empty() {
+            self.push(Message::AddedTools { tools });
         }
         let images = answers.iter().flat_map(|answer| &answer.pieces).filter(|piece| piece.is_image());
         let mut parts: Vec<_> = images.map(part).collect();

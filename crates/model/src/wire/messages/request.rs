@@ -1,6 +1,6 @@
 //! Writes a Messages request.
 
-use drover_protocol::Effort;
+use drover_protocol::{Effort, ToolSpec};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -18,6 +18,8 @@ struct Tool<'a> {
     name: &'a str,
     description: &'a str,
     input_schema: &'a Value,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    defer_loading: bool,
 }
 
 #[derive(Serialize)]
@@ -34,6 +36,9 @@ enum Block<'a> {
     },
     Image {
         source: Source<'a>,
+    },
+    ToolReference {
+        tool_name: &'a str,
     },
     ToolUse {
         id: &'a str,
@@ -56,13 +61,18 @@ struct Source<'a> {
 }
 
 pub(crate) fn write(plan: &Plan<'_>, out: &mut Writer) {
-    let cap = plan.output_cap.unwrap_or(FALLBACK_CAP);
+    // A thinking budget follows from the cap, and a change of budget would lose the cache.
+    let budgeted =
+        plan.setup.effort.is_some() && !matches!(plan.model.reasoning(), Some(Reasoning::Levels(_)));
+    let cap = if budgeted { plan.usual_cap } else { plan.output_cap }.unwrap_or(FALLBACK_CAP);
     out.loose_field("max_tokens", cap);
     thinking(plan, cap, out);
-    out.tools(&plan.setup.tools, |tool| Tool {
+    let deferred = if plan.model.takes_late_tools() { plan.setup.deferred.as_slice() } else { &[] };
+    out.tools(plan.setup.tools.iter().chain(deferred), |tool| Tool {
         name: &tool.name,
         description: &tool.description,
         input_schema: schema(tool),
+        defer_loading: deferred.iter().any(|later| later.name == tool.name),
     });
     if let Some(text) = plan.system() {
         out.field(Section::System, "system", [Block::Text { text }]);
@@ -71,7 +81,10 @@ pub(crate) fn write(plan: &Plan<'_>, out: &mut Writer) {
     let cache_points = plan.history.cache_points();
     out.list("messages", |out| {
         for (index, turn) in plan.history.turns.iter().enumerate() {
-            message(turn, out);
+            message(turn, deferred, out);
+            if matches!(plan.history.turns.as_slice(), [Turn::User(pieces)] if matches!(pieces[..], [_, .., Piece::Text(_)])) {
+                out.mark_preamble();
+            }
             if cache_points.contains(&Some(index)) {
                 out.mark(Section::Messages);
             }
@@ -114,11 +127,11 @@ fn budget(effort: Effort) -> u64 {
     }
 }
 
-fn message(turn: &Turn<'_>, out: &mut Writer) {
+fn message(turn: &Turn<'_>, deferred: &[ToolSpec], out: &mut Writer) {
     let (role, content): (_, Vec<_>) = match turn {
         Turn::Native(content) => return out.item(Section::Messages, Message { role: "assistant", content }),
         Turn::User(pieces) => ("user", pieces.iter().map(block).collect()),
-        Turn::Results(answers) => ("user", answers.iter().map(result).collect()),
+        Turn::Results(answers) => ("user", answers.iter().map(|answer| result(answer, deferred)).collect()),
         Turn::Rebuilt { text, calls } => {
             let text = (!text.is_empty()).then_some(Block::Text { text });
             let calls =
@@ -138,10 +151,13 @@ fn block<'a>(piece: &'a Piece<'_>) -> Block<'a> {
     }
 }
 
-fn result<'a>(answer: &'a Answer<'_>) -> Block<'a> {
+fn result<'a>(answer: &'a Answer<'_>, deferred: &[ToolSpec]) -> Block<'a> {
+    // A reference must be to a declared tool, and cannot be mixed with text.
+    let declared = answer.revealed.iter().filter(|tool| deferred.iter().any(|later| later.name == tool.name));
+    let references: Vec<_> = declared.map(|tool| Block::ToolReference { tool_name: &tool.name }).collect();
     Block::ToolResult {
         tool_use_id: &answer.id,
-        content: answer.pieces.iter().map(block).collect(),
+        content: if references.is_empty() { answer.pieces.iter().map(block).collect() } else { references },
         // An error may hold only text. Its words say that it failed, so the flag gives way to the image.
         is_error: answer.is_error && !answer.pieces.iter().any(Piece::is_image),
     }

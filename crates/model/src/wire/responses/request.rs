@@ -8,7 +8,7 @@ use crate::body::{Section, Writer};
 use crate::catalogue::{Reasoning, nearest_level};
 use crate::dialect;
 use crate::history::{Answer, Arguments, PastCall, Picture, Piece, Turn};
-use crate::wire::{Plan, schema, string};
+use crate::wire::{Plan, revealed, schema, string};
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -33,6 +33,7 @@ enum Item<'a> {
     FunctionCallOutput { call_id: &'a str, output: Output<'a> },
     CustomToolCallOutput { call_id: &'a str, output: Output<'a> },
     ApplyPatchCallOutput { call_id: &'a str, status: &'static str, output: Output<'a> },
+    AdditionalTools { role: &'static str, tools: Vec<Tool<'a>> },
     ToolSearchOutput { call_id: &'a str, execution: &'static str, status: &'static str, tools: [Value; 0] },
 }
 
@@ -121,6 +122,10 @@ fn items(turn: &Turn<'_>, before: Option<&Turn<'_>>, freeform: bool, out: &mut W
         }
         Turn::Results(answers) => {
             answers.iter().for_each(|answer| push(output(answer, call_type(before, &answer.id, freeform))));
+            let tools: Vec<_> = revealed(answers).map(|tool| declare(tool, freeform)).collect();
+            if !tools.is_empty() {
+                push(Item::AdditionalTools { role: "developer", tools });
+            }
         }
         Turn::Native(items) => items.iter().for_each(|item| out.item(Section::Messages, item)),
     }

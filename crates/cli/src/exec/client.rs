@@ -1,0 +1,195 @@
+//! The headless client: sends a session its operations, and follows it until no turn is left to run.
+
+use std::io::{self, BufRead, Read};
+
+use drover_engine::Session;
+use drover_protocol::{Answer, Event, Limits, Operation, Prompt, Question, Update};
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio_util::sync::CancellationToken;
+
+use super::report::Report;
+use crate::exit::{Exit, Failure};
+use crate::terminal;
+
+const LONGEST_LINE: u64 = 16 << 20;
+
+pub(super) struct Client<'a> {
+    pub(super) report: &'a mut Report,
+    pub(super) interrupt: CancellationToken,
+    /// The limits and schema from the flags, for prompts that bring none.
+    pub(super) usual: Prompt,
+    /// Operations come from stdin.
+    pub(super) streamed: bool,
+    /// The user has allowed changes, which stands for approving a plan when they cannot be asked.
+    pub(super) may_change: bool,
+}
+
+/// What the session has yet to finish.
+#[derive(Default)]
+struct Outstanding {
+    /// Prompts and compactions that were sent and are not in the log yet.
+    unlogged: usize,
+    undelivered: bool,
+    in_turn: bool,
+    question: Option<(String, Question)>,
+}
+
+impl Client<'_> {
+    pub(super) async fn converse(
+        self,
+        session: Session,
+        mut updates: UnboundedReceiver<Update>,
+        opening: Option<Operation>,
+    ) -> Result<Exit, Failure> {
+        let (operations, inbox) = mpsc::unbounded_channel();
+        let (typed, mut input) = mpsc::unbounded_channel();
+        opening.into_iter().for_each(|opening| drop(typed.send(opening)));
+        if self.streamed {
+            std::thread::spawn(move || read_operations(&typed));
+        } else {
+            drop(typed);
+        }
+
+        let mut serving = std::pin::pin!(session.serve(inbox));
+        let (mut due, mut exit) = (Outstanding::default(), Exit::Done);
+        let (mut listening, mut cancelling) = (true, false);
+        while listening || due.unlogged > 0 || due.in_turn || (due.undelivered && !cancelling) {
+            tokio::select! {
+                biased;
+                () = self.interrupt.cancelled(), if !cancelling => {
+                    (listening, cancelling, exit) = (false, true, Exit::Interrupted);
+                    let _ = operations.send(Operation::Cancel);
+                }
+                Some(update) = updates.recv() => {
+                    due.follow(&update);
+                    match self.report.update(&update) {
+                        Ok(ended) => exit = ended.unwrap_or(exit),
+                        // Whoever was reading has gone, so nobody is watching the work.
+                        Err(_) => self.interrupt.cancel(),
+                    }
+                }
+                operation = input.recv(), if listening => match operation {
+                    Some(operation) => {
+                        due.unlogged += usize::from(matches!(operation, Operation::Prompt(_) | Operation::Compact { .. }));
+                        let _ = operations.send(self.completed(operation));
+                    }
+                    None => listening = false,
+                },
+                served = &mut serving => return served.map(|()| Exit::Failed).map_err(Failure::from),
+            }
+            if let Some((id, question)) = due.question.take_if(|_| !listening) {
+                self.answer(id, question, operations.clone());
+            }
+        }
+        drop(operations);
+        serving.await?;
+        Ok(exit)
+    }
+
+    fn completed(&self, operation: Operation) -> Operation {
+        let Operation::Prompt(prompt) = operation else { return operation };
+        let limits = Limits {
+            max_turns: prompt.limits.max_turns.or(self.usual.limits.max_turns),
+            max_budget_usd: prompt.limits.max_budget_usd.or(self.usual.limits.max_budget_usd),
+        };
+        let output_schema = prompt.output_schema.or_else(|| self.usual.output_schema.clone());
+        Operation::Prompt(Prompt { limits, output_schema, ..prompt })
+    }
+
+    fn answer(&self, id: String, question: Question, operations: UnboundedSender<Operation>) {
+        if self.streamed || !terminal::is_attended() {
+            let approved = self.may_change && matches!(question, Question::Plan { .. });
+            let _ = operations.send(Operation::Answer {
+                id,
+                answer: if approved { Answer::Approve } else { Answer::Nobody },
+            });
+            return;
+        }
+        // A person who never answers must not keep the session open after an interrupt.
+        let operations = operations.downgrade();
+        std::thread::spawn(move || {
+            let answer = ask_person(&question);
+            if let Some(operations) = operations.upgrade() {
+                let _ = operations.send(Operation::Answer { id, answer });
+            }
+        });
+    }
+}
+
+impl Outstanding {
+    fn follow(&mut self, update: &Update) {
+        let Update::Entry(entry) = update else { return };
+        match &entry.event {
+            Event::Prompted(_) => (self.unlogged, self.undelivered) = (self.unlogged.saturating_sub(1), true),
+            Event::CompactionAsked { .. } => {
+                (self.unlogged, self.in_turn) = (self.unlogged.saturating_sub(1), true)
+            }
+            Event::Delivered { .. } => (self.undelivered, self.in_turn) = (false, true),
+            Event::Asked { id, question } => self.question = Some((id.clone(), question.clone())),
+            Event::Stopped { cause, .. } => {
+                // After an interrupt, a prompt that was still queued waits for the next one.
+                self.undelivered &= *cause != drover_protocol::StopCause::Interrupted;
+                (self.in_turn, self.question) = (false, None);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn ask_person(question: &Question) -> Answer {
+    let asked = match question {
+        Question::Plan { title, plan } => {
+            format!("\n# {title}\n\n{plan}\n\nApprove? Type y, or what should change: ")
+        }
+        Question::Choice { question, options } => {
+            let options: String =
+                options.iter().zip(1..).map(|(option, number)| format!("  {number}. {option}\n")).collect();
+            format!("\n{question}\n{options}Your answer: ")
+        }
+    };
+    match (terminal::ask(&asked).filter(|line| !line.is_empty()), question) {
+        (None, _) => Answer::Nobody,
+        (Some(line), Question::Plan { .. }) if matches!(line.to_lowercase().as_str(), "y" | "yes") => {
+            Answer::Approve
+        }
+        (Some(line), Question::Plan { .. }) => Answer::Text(line),
+        (Some(line), Question::Choice { options, .. }) => {
+            let picked = line.parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
+            Answer::Text(picked.cloned().unwrap_or(line))
+        }
+    }
+}
+
+/// A line that is not an operation is reported and skipped, so that one slip does not end hours of work.
+fn read_operations(typed: &UnboundedSender<Operation>) {
+    let mut stdin = io::stdin().lock();
+    for number in 1.. {
+        let mut line = Vec::new();
+        let parsed = match stdin.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line) {
+            Ok(0) | Err(_) => return,
+            Ok(length) if length as u64 == LONGEST_LINE => {
+                let _ = stdin.skip_until(b'\n');
+                Err("it is longer than 16 MB".into())
+            }
+            Ok(_) if line.trim_ascii().is_empty() => continue,
+            Ok(_) => drover_config::read_text_from(line.as_slice())
+                .map_err(|e| e.to_string())
+                .and_then(|line| operation(&line)),
+        };
+        match parsed {
+            Ok(operation) => drop(typed.send(operation)),
+            Err(reason) => terminal::note(&format!("warning: line {number} of stdin is ignored: {reason}")),
+        }
+    }
+}
+
+fn operation(line: &str) -> Result<Operation, String> {
+    let operation = serde_json::from_str(line).map_err(|error| error.to_string())?;
+    if let Operation::Prompt(prompt) = &operation {
+        prompt.output_schema.as_ref().map_or(Ok(()), drover_kernel::check_schema)?;
+        if prompt.text.trim().is_empty() {
+            return Err("the prompt has no text".into());
+        }
+    }
+    Ok(operation)
+}

@@ -1,0 +1,53 @@
+//! What a session and all of its subagents know of the machine that they run on.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use drover_checkpoint::Checkpoints;
+use drover_config::Settings;
+use drover_model::{Client, Model, Timeouts};
+
+const HANDOVER: Duration = Duration::from_secs(5 * 60);
+const CHECKPOINT_CAP_BYTES: u64 = 2_000_000_000;
+
+/// The user's settings, and where things go.
+#[derive(Debug)]
+pub struct Options {
+    pub settings: Settings,
+    /// drover's own folder.
+    pub home: PathBuf,
+    /// For what the model must be able to read, but the user has asked not to keep.
+    pub scratch: PathBuf,
+    /// Reads an environment variable.
+    pub env: fn(&str) -> Option<String>,
+}
+
+impl Options {
+    pub fn client(&self, model: Model) -> Client {
+        let usual = Timeouts::default();
+        let idle = self.settings.idle_timeout.unwrap_or(usual.idle);
+        Client::new(model, Timeouts { idle, total: self.settings.request_timeout.unwrap_or(usual.total) })
+    }
+
+    pub fn checkpoint_store(&self) -> PathBuf {
+        self.home.join("checkpoints")
+    }
+
+    pub fn checkpoints(&self, root: &Path) -> Checkpoints {
+        let cap = self.settings.checkpoint_cap_bytes.unwrap_or(CHECKPOINT_CAP_BYTES);
+        Checkpoints::new(self.checkpoint_store(), root.into(), cap)
+    }
+
+    /// The folder that holds the worktrees of the repository at `root`: by default, the one that holds it.
+    pub fn worktree_folder(&self, root: &Path) -> PathBuf {
+        self.settings.worktree_folder.clone().unwrap_or_else(|| root.parent().unwrap_or(root).into())
+    }
+
+    pub(crate) fn spec_folder(&self) -> PathBuf {
+        self.settings.spec_folder.clone().unwrap_or_else(|| self.home.join("specs"))
+    }
+
+    pub(crate) fn handover(&self) -> Duration {
+        self.settings.job_handover.unwrap_or(HANDOVER)
+    }
+}

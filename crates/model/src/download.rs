@@ -1,0 +1,79 @@
+//! Bounded GET requests, over the same kind of connection as model traffic.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use url::Url;
+
+use crate::http::{Route, is_untrusted, root_cause, untrusted};
+
+/// Keeps no cookies and follows no redirects. Nothing is loaded before the first request.
+#[derive(Debug, Default)]
+pub struct Downloader {
+    pools: Mutex<HashMap<Route, reqwest::Client>>,
+}
+
+/// A response of any status.
+#[derive(Debug)]
+pub struct Download {
+    pub status: u16,
+    /// In lower case, and empty when the server names none.
+    pub content_type: String,
+    pub location: Option<String>,
+    pub body: Vec<u8>,
+    /// There was more than the limit.
+    pub cut: bool,
+}
+
+impl Downloader {
+    /// Reads up to `limit` bytes. Drop the future to cancel.
+    ///
+    /// # Errors
+    /// Why there is no whole response, and what to do about it.
+    pub async fn get(&self, url: &Url, headers: &[(&str, &str)], limit: usize) -> Result<Download, String> {
+        let failed = |error| explain(&error, url);
+        let request = self.pool(url).map_err(failed)?.get(url.clone()).header("accept-encoding", "identity");
+        let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+        let mut response = request.send().await.map_err(failed)?;
+        let header =
+            |name| Some(String::from_utf8_lossy(response.headers().get(name)?.as_bytes()).into_owned());
+        let mut download = Download {
+            status: response.status().as_u16(),
+            content_type: header("content-type").unwrap_or_default().to_ascii_lowercase(),
+            location: header("location").filter(|_| response.status().is_redirection()),
+            body: Vec::new(),
+            cut: false,
+        };
+        while download.location.is_none()
+            && !download.cut
+            && let Some(chunk) = response.chunk().await.map_err(failed)?
+        {
+            download.body.extend_from_slice(&chunk);
+            download.cut = download.body.len() > limit;
+        }
+        download.body.truncate(limit);
+        Ok(download)
+    }
+
+    fn pool(&self, url: &Url) -> reqwest::Result<reqwest::Client> {
+        let route = Route::to(url);
+        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(pool) = pools.get(&route) {
+            return Ok(pool.clone());
+        }
+        Ok(pools.entry(route).or_insert(route.connect()?).clone())
+    }
+}
+
+fn explain(error: &reqwest::Error, url: &Url) -> String {
+    let (server, detail) = (url.origin().ascii_serialization(), root_cause(error));
+    if is_untrusted(error) {
+        untrusted(server, &detail)
+    } else if error.is_builder() {
+        format!("A request to {server} cannot be made: {detail}")
+    } else if error.is_connect() {
+        format!("Cannot reach {server}: {detail}\nCheck the address, the network and HTTPS_PROXY.")
+    } else {
+        format!("The connection to {server} broke: {detail}\nTry again.")
+    }
+}
