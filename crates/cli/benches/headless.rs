@@ -26,11 +26,42 @@ fn main() {
         );
     }
     script_against_direct();
+    checkpoints();
+}
+
+/// Each turn changes one file by shell. With `--no-save` there are no checkpoints, and no log to sync.
+fn checkpoints() {
+    println!("\n| Files | Checkpoints | Start to request | First write | Later writes | Last byte to exit |");
+    println!("|---|---|---|---|---|---|");
+    for files in [100, 100_000] {
+        let project = Project::new(DROVER, ModelServer::start([]));
+        (0..files).for_each(|number| {
+            project.write(format!("src/{}/{number}.txt", number / 20), number.to_string())
+        });
+        for (label, flags) in [("off", &["--no-save"][..]), ("first run", &[]), ("later run", &[])] {
+            let write =
+                |turn| Step::call("Execute", json!({"command": format!("echo {turn} >> src/0/0.txt")}));
+            let earlier = project.server.requests().len();
+            project.server.push((0..ROUNDS).map(write).chain([Step::text("Done.")]));
+            let (started, ended) = timed(&project, &[flags, &["--auto", "low"]].concat());
+            let requests = project.server.requests().split_off(earlier);
+            let (start, exit) =
+                (requests[0].arrived - started, ended - requests[ROUNDS].replied.expect("a reply"));
+            let gaps = gaps(&requests);
+            let [start, first, later, exit] = [vec![start], vec![gaps[0]], gaps, vec![exit]].map(median_ms);
+            println!("| {files} | {label} | {start:.1} ms | {first:.1} ms | {later:.1} ms | {exit:.1} ms |");
+        }
+    }
+}
+
+/// The time from each reply to the next request.
+fn gaps(requests: &[Recorded]) -> Vec<Duration> {
+    requests.windows(2).map(|pair| pair[1].arrived - pair[0].replied.expect("a reply")).collect()
 }
 
 /// Runs to the end, and gives the instants of start and exit.
-fn timed(project: &Project) -> (Instant, Instant) {
-    let mut command = project.exec_command(&["Do the task."]);
+fn timed(project: &Project, flags: &[&str]) -> (Instant, Instant) {
+    let mut command = project.exec_command(&[flags, &["Do the task."]].concat());
     let started = Instant::now();
     let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status().expect("drover runs");
     assert!(status.success());
@@ -41,7 +72,7 @@ fn one_reply(model: &str) -> (f64, f64) {
     let project = Project::new(DROVER, ModelServer::answering(|_| Step::text("Done."))).on(model);
     let (mut starts, mut exits) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        let (started, ended) = timed(&project);
+        let (started, ended) = timed(&project, &[]);
         let request = project.last_request();
         starts.push(request.arrived - started);
         exits.push(ended - request.replied.expect("a reply"));
@@ -69,8 +100,7 @@ fn long_run(model: &str) -> (f64, f64, f64) {
     let running = project.start(&["Do the task."]);
     *pid.lock().unwrap() = running.child.id();
     running.wait().exits(0);
-    let gap = |pair: &[Recorded]| pair[1].arrived - pair[0].replied.expect("a reply");
-    let gaps: Vec<_> = project.server.requests().windows(2).map(gap).collect();
+    let gaps = gaps(&project.server.requests());
     let peak_mb = *peak.lock().unwrap();
     (median_ms(gaps[..10].to_vec()), median_ms(gaps[TURNS - 10..].to_vec()), peak_mb)
 }
@@ -104,7 +134,7 @@ fn script_against_direct() {
             let mark = if number % 50 == 7 { "# FIXME: overflows\n" } else { "" };
             project.write(name(number), (0..20).map(function).collect::<String>() + mark);
         }
-        let (started, ended) = timed(&project);
+        let (started, ended) = timed(&project, &[]);
         let requests = project.requests();
         let results = project.results().concat();
         assert!(results.contains(&name(457)));

@@ -10,7 +10,7 @@ mod seats;
 use std::path::PathBuf;
 
 use drover_config::Settings;
-use drover_engine::{Gate, Journal, Saving, Session, Store, Stored};
+use drover_engine::{Gate, Journal, Saving, Session, Store, Stored, WORKTREE_TAG};
 use drover_host::worktree::{self, Closed, Worktree};
 use drover_protocol::{Limits, Operation, Prompt};
 
@@ -41,8 +41,14 @@ pub(crate) async fn run(
             settings.worktree_folder = Some(std::path::absolute(folder).map_err(Failure::usage)?);
         }
         let dir = place::directory(args.authority.cwd.as_deref())?;
+        require_worktree(&args, &dir)?;
         let worktree =
             args.worktree.as_ref().map(|branch| enter(&dir, branch.as_deref(), &settings)).transpose()?;
+        let branch = worktree.as_ref().map(|worktree| worktree.branch.clone());
+        args.session.tag.extend(branch.iter().map(|branch| format!("{WORKTREE_TAG}{branch}")));
+        report.resume_flags = branch
+            .map(|branch| format!(" --worktree '{}'", branch.replace('\'', r"'\''")))
+            .unwrap_or_default();
         let dir = worktree.as_ref().map_or(dir, Worktree::dir);
         let exit = execute(args, opening, dir, settings, &mut report).await;
         worktree.map(leave).inspect(|news| terminal::note(news));
@@ -146,6 +152,18 @@ fn earlier_session(flags: &SessionFlags, store: &Store, place: &Place) -> Result
         ))
     };
     store.list(Some(dir)).into_iter().next().map(Some).ok_or_else(none)
+}
+
+/// A session that worked in a worktree must not drift into the user's own checkout.
+fn require_worktree(args: &Exec, dir: &std::path::Path) -> Result<(), Failure> {
+    let (Some(id), None) = (&args.session.session_id, &args.worktree) else { return Ok(()) };
+    let Some(header) = Store::new(&place::home()?).find(id)?.header() else { return Ok(()) };
+    match header.tags.iter().find_map(|tag| tag.strip_prefix(WORKTREE_TAG)).filter(|_| *dir != header.cwd) {
+        None => Ok(()),
+        Some(branch) => Err(Failure::usage(format!(
+            "this session works in a worktree. Add `--worktree {branch}`, or use `--fork {id}` to carry on here"
+        ))),
+    }
 }
 
 fn enter(dir: &std::path::Path, branch: Option<&str>, settings: &Settings) -> Result<Worktree, Failure> {

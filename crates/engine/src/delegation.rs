@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::journal::new_header;
-use crate::store::{self, AGENTS};
+use crate::store::{self, AGENTS, WORKTREE_TAG};
 use crate::{
     Agent, Equipment, Gate, Journal, Output, Printed, Saving, Seat, Session, Stored, Tier, findings, lock,
 };
@@ -27,7 +27,6 @@ const MOST_IN_A_TURN: usize = 100;
 /// How many replies a subagent gets for one task.
 const MOST_REPLIES: u32 = 200;
 const FINDINGS_TRIES: usize = 3;
-const WORKTREE_TAG: &str = "worktree:";
 
 /// A task for a subagent.
 #[derive(Debug, Clone)]

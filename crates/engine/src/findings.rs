@@ -53,19 +53,16 @@ fn check(gate: &Gate, reference: &Value) -> Result<(), String> {
     Ok(())
 }
 
-/// How many different searches the history holds.
+/// How many different searches have succeeded.
 fn searches(gate: &Gate) -> usize {
     gate.journal().read(|state| {
         let messages = state.render().map_or(&[][..], |request| request.messages);
-        let calls = messages.iter().flat_map(|message| match message {
-            Message::Assistant(reply) => reply.calls.as_slice(),
-            _ => &[],
+        let answered = messages.windows(2).filter_map(|pair| match pair {
+            [Message::Assistant(reply), Message::Results(results)] => Some(reply.calls.iter().zip(results)),
+            _ => None,
         });
         let is_search = |name: &str| gate.toolbox().find(name).is_some_and(|tool| tool.name() != "Read");
-        calls
-            .filter(|call| is_search(&call.name))
-            .map(|call| format!("{:?}", call.input))
-            .collect::<BTreeSet<_>>()
-            .len()
+        let searches = answered.flatten().filter(|(call, result)| is_search(&call.name) && !result.is_error);
+        searches.map(|(call, _)| format!("{:?}", call.input)).collect::<BTreeSet<_>>().len()
     })
 }

@@ -36,6 +36,8 @@ const NO_MODEL: Style = Style {
     max_result_bytes: 30_000,
 };
 
+const HELD_UP: &str =
+    "Not run: an earlier call in this reply is still running, as a job. Send this again when you want it.";
 pub(crate) const NOT_STARTED: &str = "Not run: the run was interrupted before this call started.";
 
 /// Decides on calls and runs them, for one session.
@@ -68,11 +70,17 @@ struct Parts {
 struct Ended {
     outcome: Outcome,
     output: Output,
+    /// It took so long that it has become a job.
+    unfinished: bool,
 }
 
 impl Ended {
+    fn new(outcome: Outcome, output: Output) -> Self {
+        Self { outcome, output, unfinished: false }
+    }
+
     fn unrun(outcome: Outcome, text: impl Into<String>) -> Box<Self> {
-        Box::new(Self { outcome, output: Output::error(text) })
+        Box::new(Self::new(outcome, Output::error(text)))
     }
 }
 
@@ -94,22 +102,27 @@ impl Gate {
     /// The log cannot be written.
     pub async fn run(&self, calls: &[Call], cancel: &CancellationToken) -> Result<(), LogError> {
         let (mut running, mut present) = (FuturesUnordered::new(), Company::Reads);
+        let mut held_up = false;
         for call in calls {
             let mut admission = self.admit(call);
             let company = admission.as_ref().map_or(Company::Reads, admit::Admitted::company);
             let room = if company == present && company != Company::Alone { MOST_PARALLEL - 1 } else { 0 };
             let stale = running.len() > room && present != Company::Reads;
             while running.len() > room {
-                running.next().await.transpose()?;
+                held_up |= running.next().await.transpose()? == Some(true) && present == Company::Alone;
             }
-            if stale {
+            if held_up {
+                admission = Err(Ended::unrun(Outcome::Failed, HELD_UP));
+            } else if stale {
                 // The decision must rest on the workspace as the calls before this one have left it.
                 admission = self.admit(call);
             }
             present = admission.as_ref().map_or(Company::Reads, admit::Admitted::company);
-            running.push(
-                async move { self.log_direct(call, self.perform(call, admission, None, cancel).await?) },
-            );
+            running.push(async move {
+                let ended = self.perform(call, admission, None, cancel).await?;
+                let unfinished = ended.unfinished;
+                self.log_direct(call, ended).map(|()| unfinished)
+            });
         }
         while running.next().await.transpose()?.is_some() {}
         Ok(())
@@ -124,7 +137,7 @@ impl Gate {
     ) -> Result<Value, String> {
         let logged = async {
             self.journal().append(Event::Called { parent: family.parent.clone(), call: call.clone() })?;
-            let Ended { outcome, output } =
+            let Ended { outcome, output, .. } =
                 self.perform(&call, self.admit(&call), Some(family), cancel).await?;
             let result = match outcome {
                 Outcome::Ok => Ok(output.value.unwrap_or(Value::String(output.text))),
@@ -137,7 +150,7 @@ impl Gate {
         logged.await.unwrap_or_else(|error: LogError| Err(error.to_string()))
     }
 
-    fn log_direct(&self, call: &Call, Ended { outcome, output }: Ended) -> Result<(), LogError> {
+    fn log_direct(&self, call: &Call, Ended { outcome, output, .. }: Ended) -> Result<(), LogError> {
         let journal = self.journal();
         let images = output.pictures.iter().map(|p| journal.store_picture(p)).collect::<Result<_, _>>()?;
         let text = self.fit(output.text);

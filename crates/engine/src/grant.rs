@@ -23,6 +23,7 @@ pub struct Grant {
     script: Option<u64>,
     family: Family,
     printed: Arc<Printed>,
+    pub(crate) detached: Arc<AtomicBool>,
     typed: Option<UnboundedReceiver<Vec<u8>>>,
 }
 
@@ -56,7 +57,7 @@ impl Grant {
     ) -> Self {
         let family =
             Family { parent: call_id.into(), number: gate.journal().next_seq(), ..Family::default() };
-        Self { gate, cancel, script, family, printed, typed }
+        Self { gate, cancel, script, family, printed, detached: Arc::default(), typed }
     }
 
     pub fn workspace(&self) -> &Arc<Workspace> {
@@ -111,6 +112,11 @@ impl Grant {
         &self.printed
     }
 
+    /// Set once the call has become a job, and the model has gone on without it.
+    pub fn detached(&self) -> &AtomicBool {
+        &self.detached
+    }
+
     /// What the model will type, when the call was started in the background.
     pub fn take_input(&mut self) -> Option<UnboundedReceiver<Vec<u8>>> {
         self.typed.take()
@@ -120,9 +126,10 @@ impl Grant {
         self.gate.jobs()
     }
 
-    /// Resolves when a wait should end early: the user has spoken, or the budget is spent.
+    /// Resolves when a wait should end early: the user has spoken to the model that waits, or the budget is spent.
     pub async fn wanted_back(&self) {
-        let wanted = |state: &State| state.has_prompt() || state.over_budget().is_some();
+        let wanted =
+            |state: &State| (state.has_prompt() && !self.in_script()) || state.over_budget().is_some();
         // A log that cannot be written fails this call's end too.
         let _ = self.gate.journal().until(wanted).await;
     }

@@ -31,7 +31,7 @@ pub use options::Options;
 pub use rewind::{Reach, Rewind, RewindError, Target};
 pub use session::Session;
 pub use setup::{Seat, style};
-pub use store::{Saving, Store, StoreError, Stored};
+pub use store::{Saving, Store, StoreError, Stored, WORKTREE_TAG};
 pub use tool::{Action, Company, Input, JobPlan, Output, Prepared, Start, Style, Tool};
 pub use toolbox::{DISPATCHER, Toolbox};
 

@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use drover_kernel::Ancestry;
-use drover_protocol::{Entry, Event, FORMAT};
+use drover_protocol::{Entry, FORMAT};
 use serde::Deserialize;
 
 /// The one handle through which a log grows. It holds a lock on the file.
@@ -92,11 +92,8 @@ pub(crate) fn ancestry(path: &Path) -> io::Result<Ancestry> {
     for line in BufReader::new(File::open(path)?).split(b'\n') {
         for record in line?.split(|byte| *byte == 0) {
             // The type follows two numbers, at the start of the record.
-            if record[..record.len().min(96)].windows(MARK.len()).any(|here| here == MARK)
-                && let Ok(Entry { seq, event: Event::Rewound { parent: Some(parent), .. }, .. }) =
-                    serde_json::from_slice(record)
-            {
-                rewinds.push((seq, parent));
+            if record[..record.len().min(96)].windows(MARK.len()).any(|here| here == MARK) {
+                rewinds.extend(serde_json::from_slice::<Entry>(record));
             }
         }
     }

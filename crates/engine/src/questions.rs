@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use drover_protocol::{Answer, Event, Fact, Question};
+use drover_kernel::State;
+use drover_protocol::{Answer, Autonomy, Event, Fact, Question};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -33,7 +34,13 @@ pub(crate) async fn ask(gate: &Gate, question: Question, cancel: &CancellationTo
     let (sender, receiver) = oneshot::channel();
     lock(&gate.questions().0).insert(id.clone(), sender);
     let answer = match gate.journal().append(Event::Asked { id: id.clone(), question }) {
-        Ok(()) => cancel.run_until_cancelled(receiver).await.and_then(Result::ok),
+        Ok(()) => tokio::select! {
+            biased;
+            // What the user has written since outranks any answer that is given for them.
+            Ok(()) = gate.journal().until(State::has_prompt) => Some(Answer::Text("See my next message.".into())),
+            answer = receiver => answer.ok(),
+            () = cancel.cancelled() => None,
+        },
         Err(_) => None,
     };
     lock(&gate.questions().0).remove(&id);
@@ -46,13 +53,16 @@ pub(crate) async fn propose(gate: &Gate, title: String, plan: String, cancel: &C
             "The session is not in spec mode, so no plan needs approval. Go on with the task.",
         );
     }
+    let next = match gate.autonomy() {
+        Autonomy::Off => "This run may not change anything, so tell the user to continue with `--auto`.",
+        _ => "Carry it out now.",
+    };
     match ask(gate, Question::Plan { title: title.clone(), plan: plan.clone() }, cancel).await {
         Answer::Approve => match save(gate, &title, &plan) {
-            Ok(path) => Output::text(format!(
-                "The plan is approved, and saved in {}. Carry it out now.",
-                path.display()
-            ))
-            .with_facts(vec![Fact::PlanApproved { path }]),
+            Ok(path) => {
+                Output::text(format!("The plan is approved, and saved in {}. {next}", path.display()))
+                    .with_facts(vec![Fact::PlanApproved { path }])
+            }
             Err(error) => Output::denied(format!(
                 "The plan was approved but cannot be saved in {}: {error}. Spec mode goes on. Give the plan as \
                  your answer, and tell the user to fix that folder or set specSaveDir.",
@@ -64,7 +74,7 @@ pub(crate) async fn propose(gate: &Gate, title: String, plan: String, cancel: &C
                 .with_facts(vec![Fact::Told { words: format!("About the plan: {words}") }])
         }
         Answer::Nobody => Output::denied(
-            "The plan is not approved: nobody is here, and `--auto` is off. Spec mode goes on. \
+            "The plan is not approved: nobody answered. Spec mode goes on. \
              Give the whole plan as your final answer.",
         ),
     }

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::compaction::{Compaction, Halt};
 use crate::gate::NOT_STARTED;
-use crate::{Gate, JobEnding, Journal, LogError, Seat, context, setup};
+use crate::{Gate, JobEnding, Journal, LogError, Seat, Stored, context, setup};
 
 const OUTCOME_UNKNOWN: &str = "This call was interrupted when drover stopped, so its outcome is unknown. \
     It was not run again. Check what it did before you repeat it.";
@@ -51,7 +51,9 @@ impl Session {
             undo.recover()?;
         }
         for job in journal.read(|state| state.jobs().to_vec()) {
-            let text = JobEnding::new(&job, Outcome::Interrupted, OUTCOME_UNKNOWN).report;
+            let lost =
+                format!("{OUTCOME_UNKNOWN}{}", session.resumable(job.description.starts_with("Task ")));
+            let text = JobEnding::new(&job, Outcome::Interrupted, &lost).report;
             journal.append(Event::JobEnded {
                 id: job.id,
                 outcome: Outcome::Interrupted,
@@ -309,10 +311,21 @@ impl Session {
             } else {
                 format!("{text}\nThe script had made these calls:{made}")
             };
+            let text = text + &self.resumable(call.started && call.tool.eq_ignore_ascii_case("Task"));
             let (outcome, images, facts) = (Outcome::Interrupted, Vec::new(), Vec::new());
             journal.append(Event::CallEnded { id: call.id, outcome, text, images, facts })?;
         }
         Ok(())
+    }
+
+    /// For a `Task` that was cut short, names the subagents that were last at work.
+    fn resumable(&self, is_task: bool) -> String {
+        let agents = self.journal().folder().filter(|_| is_task).map(Stored::agents_in).unwrap_or_default();
+        let ids: Vec<_> = agents.iter().rev().take(8).map(|agent| agent.id.as_str()).collect();
+        match ids.is_empty() {
+            true => String::new(),
+            false => format!("\nTask can resume these subagents, the latest first: {}.", ids.join(", ")),
+        }
     }
 
     fn journal(&self) -> &Journal {

@@ -19,6 +19,8 @@ const LOG: &str = "log.jsonl";
 const BLOBS: &str = "blobs";
 /// Holds the path of the directory to which the session's project has moved.
 const MOVED: &str = "moved-to";
+/// Starts the tag that names the branch of the worktree in which a session works.
+pub const WORKTREE_TAG: &str = "worktree:";
 pub(crate) const AGENTS: &str = "agents";
 
 /// All of a user's sessions.
@@ -118,7 +120,10 @@ impl Store {
     ) -> Result<Journal, StoreError> {
         let mut stored = stored.clone();
         let writer = (saving == Saving::On).then(|| stored.lock()).transpose()?;
-        if saving == Saving::On && stored.directory().is_some_and(|dir| !dir.exists()) {
+        // A worktree that was removed comes back at the same place.
+        let in_worktree =
+            stored.header().is_some_and(|header| header.tags.iter().any(|tag| tag.starts_with(WORKTREE_TAG)));
+        if saving == Saving::On && !in_worktree && stored.directory().is_some_and(|dir| !dir.exists()) {
             // The project has moved, so `--continue` should find the session in its new place.
             let folder = private_folder(self.shelf(workspace.dir()))?.join(&stored.id);
             let note = workspace.dir().as_os_str().as_encoded_bytes();
@@ -181,7 +186,12 @@ impl Stored {
 
     /// The sessions of its subagents.
     pub fn agents(&self) -> Vec<Self> {
-        let mut agents: Vec<_> = children(&self.folder.join(AGENTS)).filter_map(Self::at).collect();
+        Self::agents_in(&self.folder)
+    }
+
+    /// Oldest first.
+    pub(crate) fn agents_in(parent: &Path) -> Vec<Self> {
+        let mut agents: Vec<_> = children(&parent.join(AGENTS)).filter_map(Self::at).collect();
         agents.sort_by_key(|agent| agent.updated);
         agents
     }

@@ -126,6 +126,15 @@ impl Worktree {
             "--ignore-submodules=none",
         ];
         let changed_files = git(&self.path, status)?.iter().filter(|byte| **byte == 0).count();
+        let ignored = git(
+            &self.path,
+            ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"],
+        )?;
+        let is_work = |entry: &&[u8]| {
+            !entry.is_empty()
+                && !entry.split_str("/").any(|name| CACHES.iter().any(|cache| cache.as_bytes() == name))
+        };
+        let changed_files = changed_files + ignored.split_str("\0").filter(is_work).count();
         // Commits on a detached `HEAD`, as in the middle of a rebase, would go with the worktree.
         if !is_ours_alone || changed_files > 0 || current_branch(&self.path).is_none() {
             return Ok(Closed::Kept { changed_files });
@@ -141,6 +150,18 @@ impl Worktree {
         }
     }
 }
+
+/// Ignored folders that a build makes again. Anything else that git ignores may be somebody's work.
+const CACHES: [&str; 8] = [
+    "target",
+    "node_modules",
+    "__pycache__",
+    ".venv",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".gradle",
+];
 
 fn default_branch(root: &Path, head: &str) -> String {
     current_branch(root).unwrap_or_else(|| head.chars().take(7).collect()) + "-wt"

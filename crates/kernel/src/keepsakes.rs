@@ -71,6 +71,9 @@ impl Keepsakes {
     /// The user's messages in about `room` bytes. The longest give way first, so short rules stay whole.
     pub fn user_messages(&self, room: usize) -> String {
         let mut kept: Vec<_> = self.words.iter().collect();
+        // The newest is the task in hand, so it may take twice that room by itself.
+        let newest = kept.pop().map(|words| clip(words, room.saturating_mul(2).max(SHORTEST_CUT)));
+        let room = room.saturating_sub(newest.as_ref().map_or(0, |words| words.len())).max(room / 2);
         let size =
             |kept: &[&String], cut: usize| kept.iter().map(|words| words.len().min(cut)).sum::<usize>();
         let mut left_out = 0;
@@ -82,12 +85,8 @@ impl Keepsakes {
         let cuts = std::iter::successors(Some(room.max(SHORTEST_CUT)), |cut| Some(cut * 7 / 8));
         let cut = cuts.take_while(|cut| *cut > SHORTEST_CUT).find(|cut| size(&kept, *cut) <= room);
         let mut text = String::new();
-        for words in kept {
-            let _ = writeln!(
-                text,
-                "<user-message>\n{}\n</user-message>",
-                clip(words, cut.unwrap_or(SHORTEST_CUT))
-            );
+        for words in kept.into_iter().map(|words| clip(words, cut.unwrap_or(SHORTEST_CUT))).chain(newest) {
+            let _ = writeln!(text, "<user-message>\n{words}\n</user-message>");
         }
         if left_out > 0 {
             let _ =

@@ -92,6 +92,8 @@ pub enum Step {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Unfinished {
     pub id: String,
+    /// Empty for a call that a script made.
+    pub tool: String,
     /// It passed the gate, so it may have taken effect.
     pub started: bool,
 }
@@ -306,9 +308,17 @@ impl State {
 
     /// Every call without a result, those that scripts made before the scripts themselves.
     pub fn unfinished(&self) -> Vec<Unfinished> {
-        let nested = self.nested.iter().map(|(id, started)| (id, *started));
-        let direct = self.history.open_calls().map(|(call, started)| (&call.id, started));
-        nested.chain(direct).map(|(id, started)| Unfinished { id: id.clone(), started }).collect()
+        let nested = self.nested.iter().map(|(id, started)| Unfinished {
+            id: id.clone(),
+            tool: String::new(),
+            started: *started,
+        });
+        let direct = self.history.open_calls().map(|(call, started)| Unfinished {
+            id: call.id.clone(),
+            tool: call.name.clone(),
+            started,
+        });
+        nested.chain(direct).collect()
     }
 
     /// The first of the calls that the script with this id made and that may have changed something.

@@ -102,6 +102,9 @@ pub enum Event {
         /// only files went back.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         parent: Option<u64>,
+        /// Prompts before `parent` that had not been delivered by then, and that go too.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        without: Vec<u64>,
         /// Whether files went back too.
         files: bool,
         /// What the model must know about the files. It enters the inbox.

@@ -56,7 +56,7 @@ enum Wire {
 
 impl Wire {
     fn of(path: &str) -> Option<Self> {
-        match path {
+        match path.split_once('?').map_or(path, |(path, _query)| path) {
             "/v1/messages" => Some(Self::Messages),
             "/v1/responses" => Some(Self::Responses),
             "/v1/chat/completions" => Some(Self::Chat),

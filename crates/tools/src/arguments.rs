@@ -114,7 +114,11 @@ impl<'a> Arguments<'a> {
 
     /// Whether the call is to run in the background.
     pub(crate) fn start(&self) -> Result<Start, String> {
-        Ok(if self.is_set(&["background", "run_in_background"])? { Start::Background } else { Start::Foreground })
+        Ok(if self.is_set(&["background", "run_in_background"])? {
+            Start::Background
+        } else {
+            Start::Foreground
+        })
     }
 
     /// One string stands for a list of one, unless it is a list in JSON.

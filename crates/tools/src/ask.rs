@@ -11,7 +11,8 @@ use crate::declaration::{description, spec, string, strings};
 
 const QUESTION: Names = &["question", "questionnaire", "prompt"];
 const PLAN: Names = &["plan", "spec"];
-const NOBODY: &str = "Nobody is here to answer. Make the most reasonable choice, and say in your answer which you made.";
+const NOBODY: &str =
+    "Nobody is here to answer. Make the most reasonable choice, and say in your answer which you made.";
 
 pub(crate) struct AskUser;
 pub(crate) struct ExitSpecMode;
@@ -36,10 +37,14 @@ impl Tool for AskUser {
 
     fn prepare(&self, _called_as: &str, input: Input<'_>, _workspace: &Workspace) -> Prepared {
         let arguments = Arguments::new("AskUser", QUESTION, input);
-        let questions = match arguments.get(&["questions"]).and_then(Value::as_array).filter(|many| !many.is_empty()) {
-            Some(many) => many.iter().map(|one| choice(&Arguments::new("AskUser", QUESTION, Input::Json(one)))).collect(),
-            None => choice(&arguments).map(|one| vec![one]),
-        };
+        let questions =
+            match arguments.get(&["questions"]).and_then(Value::as_array).filter(|many| !many.is_empty()) {
+                Some(many) => many
+                    .iter()
+                    .map(|one| choice(&Arguments::new("AskUser", QUESTION, Input::Json(one))))
+                    .collect(),
+                None => choice(&arguments).map(|one| vec![one]),
+            };
         Ok(Box::new(Ask::Choices(questions?)))
     }
 }

@@ -4,15 +4,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use drover_engine::{Action, Grant, Input, JobPlan, Output, Prepared, Start, Style, Tool};
-use drover_host::process::{Command, Ending, EscapeFilter, Finished, Interaction, ShellError, Stream, Streams};
+use drover_host::process::{
+    Command, Ending, EscapeFilter, Finished, Interaction, ShellError, Stream, Streams,
+};
 use drover_host::{Capture, WHOLE_LIMIT, Workspace};
 use drover_protocol::{Effect, ToolSpec};
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use crate::arguments::{Arguments, Names};
-use crate::job::label;
 use crate::declaration::{boolean, description, integer, spec, string};
+use crate::job::label;
 
 const COMMAND: Names = &["command", "cmd"];
 const DIRECTORY: Names = &["cwd", "workdir", "working_directory"];
@@ -37,7 +39,9 @@ impl Tool for Execute {
         let description = description(include_str!("descriptions/execute.md"), style);
         let optional = match style.terse {
             true => json!({"timeout": integer()}),
-            false => json!({"timeout": integer(), "background": boolean(), "service": boolean(), "tty": boolean()}),
+            false => {
+                json!({"timeout": integer(), "background": boolean(), "service": boolean(), "tty": boolean()})
+            }
         };
         spec(self.name(), description, json!({"command": string()}), optional)
     }
@@ -86,7 +90,14 @@ impl Request {
             return Err(arguments.wrong(DIRECTORY, "an existing folder"));
         }
         let in_shell_dir = given.is_none();
-        Ok(Self { command, dir: given.unwrap_or_else(|| workspace.shell().dir()), in_shell_dir, timeout, start, terminal })
+        Ok(Self {
+            command,
+            dir: given.unwrap_or_else(|| workspace.shell().dir()),
+            in_shell_dir,
+            timeout,
+            start,
+            terminal,
+        })
     }
 
     async fn launch(
@@ -98,8 +109,9 @@ impl Request {
         let streams = if grant.in_script() { Streams::Separate } else { Streams::Merged };
         // A command that runs beside others may not move them.
         let moves_shell = self.in_shell_dir && !grant.in_script() && self.start == Start::Foreground;
-        let command = Command { text: &self.command, dir: &self.dir, timeout: self.timeout, streams, moves_shell };
-        let shell = grant.workspace().shell();
+        let command =
+            Command { text: &self.command, dir: &self.dir, timeout: self.timeout, streams, moves_shell };
+        let shell = grant.workspace().shell().pinned_by(grant.detached());
         match interaction {
             Some(interaction) => shell.run_interactive(command, interaction, grant.cancel(), sink).await,
             None => shell.run(command, grant.cancel(), sink).await,
@@ -121,7 +133,12 @@ impl Request {
         let notes = self.note(finished.ending).into_iter().chain(moved);
         let text = notes.fold(printed.unwrap_or("[No output]").to_owned(), |text, note| text + "\n" + &note);
         let failed = finished.ending != Ending::Exited(0);
-        Output { failed, facts: Vec::from_iter(finished.fact()), leftover: finished.leftover, ..Output::text(text) }
+        Output {
+            failed,
+            facts: Vec::from_iter(finished.fact()),
+            leftover: finished.leftover,
+            ..Output::text(text)
+        }
     }
 
     async fn for_script(&self, grant: &Grant) -> Output {

@@ -58,7 +58,9 @@ impl Tool for JobTool {
             "list" => return Ok(Box::new(Request { id: String::new(), verb: Verb::List })),
             "read" => Verb::Read,
             "write" => Verb::Write(arguments.content(&["input", "text", "data", "stdin", "chars"])?),
-            "wait" => Verb::Wait(seconds.map(|s| Duration::from_secs_f64((s * unit).min(LONGEST_WAIT.as_secs_f64())))),
+            "wait" => Verb::Wait(
+                seconds.map(|s| Duration::from_secs_f64((s * unit).min(LONGEST_WAIT.as_secs_f64()))),
+            ),
             "stop" | "kill" => Verb::Stop,
             _ => return Err(arguments.wrong(ACTION, "list, read, write, wait or stop")),
         };
@@ -94,12 +96,17 @@ impl Action for Request {
             let handle = match (grant.jobs().get(&self.id), &self.verb) {
                 (_, Verb::List) => return list(&grant),
                 (Some(handle), _) => handle,
-                (None, _) => return Output::error(format!("There is no job {}.\n{}", self.id, list(&grant).text)),
+                (None, _) => {
+                    return Output::error(format!("There is no job {}.\n{}", self.id, list(&grant).text));
+                }
             };
             match self.verb {
                 Verb::List | Verb::Read => {}
                 Verb::Write(text) => {
-                    if handle.ending().is_some() || !handle.write(text.into_bytes()) {
+                    // The end of input counts only as a message of its own.
+                    let (line, end) = text.split_at(text.strip_suffix('\u{4}').unwrap_or(&text).len());
+                    let mut pieces = [line, end].into_iter().filter(|piece| !piece.is_empty());
+                    if handle.ending().is_some() || !pieces.all(|piece| handle.write(piece.into())) {
                         let reason = "it has ended, or is not a command that was started in the background";
                         return Output::error(format!("{} takes no input: {reason}.", handle.job.id));
                     }
@@ -113,7 +120,8 @@ impl Action for Request {
                 }
                 Verb::Stop => {
                     handle.stop();
-                    handle.ended().await;
+                    // A script may stop itself, and must then not wait for its own end.
+                    grant.cancel().run_until_cancelled(handle.ended()).await;
                 }
             }
             report(&handle, "")
@@ -154,8 +162,15 @@ fn list(grant: &Grant) -> Output {
     let (mut lines, mut jobs) = (Vec::new(), Vec::<Value>::new());
     for handle in grant.jobs().list() {
         let (job, status) = (&handle.job, status(&handle));
-        lines.push(format!("{} {status}{}: {}", job.id, if job.service { " (service)" } else { "" }, job.description));
-        jobs.push(json!({"id": job.id, "status": status, "service": job.service, "description": job.description}));
+        lines.push(format!(
+            "{} {status}{}: {}",
+            job.id,
+            if job.service { " (service)" } else { "" },
+            job.description
+        ));
+        jobs.push(
+            json!({"id": job.id, "status": status, "service": job.service, "description": job.description}),
+        );
     }
     let text = if lines.is_empty() { "There are no jobs.".into() } else { lines.join("\n") };
     Output { value: Some(json!({"jobs": jobs})), ..Output::text(text) }

@@ -14,9 +14,9 @@ mod listing;
 mod paths;
 mod read;
 mod script;
+mod task;
 #[cfg(test)]
 mod tests;
-mod task;
 mod todo;
 mod tool_search;
 mod web;

@@ -67,7 +67,9 @@ impl Tool for ScriptTool {
         script.inputs.extend(named_texts(inputs)?);
         let start = match input {
             _ if self.sink.is_some() => Start::Foreground,
-            Input::Text(_) if text.lines().next().is_some_and(|line| line.trim() == IN_BACKGROUND) => Start::Background,
+            Input::Text(_) if text.lines().next().is_some_and(|line| line.trim() == IN_BACKGROUND) => {
+                Start::Background
+            }
             _ => Arguments::new("Script", &["code"], input).start()?,
         };
         Ok(Box::new(Run { script, start, sink: self.sink.clone() }))
@@ -103,14 +105,17 @@ impl Action for Run {
 
     fn job(&self) -> Option<JobPlan> {
         // A person waits for their own script however long it takes.
-        self.sink.is_none().then(|| JobPlan { description: label("Script", &self.script.code), start: self.start })
+        self.sink
+            .is_none()
+            .then(|| JobPlan { description: label("Script", &self.script.code), start: self.start })
     }
 
     fn run(self: Box<Self>, grant: Grant) -> BoxFuture<'static, Output> {
         Box::pin(async move {
             let Self { script, sink, .. } = *self;
             let spill = grant.workspace().spill();
-            let mut print = |text: &str| sink.as_ref().map_or_else(|| grant.printed().push(text), |sink| sink(text));
+            let mut print =
+                |text: &str| sink.as_ref().map_or_else(|| grant.printed().push(text), |sink| sink(text));
             let call = |name, arguments| grant.call(name, arguments);
             let (names, cancel) = (grant.toolbox().names(), grant.cancel().clone());
             let ended = drover_script::run(script, names, Limits::default(), cancel, call, &mut print).await;

@@ -1,6 +1,8 @@
 //! `Task`: hands work to a subagent.
 
-use drover_engine::{AGENTS, Action, Agent, Company, Delegation, Grant, Input, JobPlan, Output, Prepared, Style, Tier, Tool};
+use drover_engine::{
+    AGENTS, Action, Agent, Company, Delegation, Grant, Input, JobPlan, Output, Prepared, Style, Tier, Tool,
+};
 use drover_host::Workspace;
 use drover_protocol::{Effect, ToolSpec};
 use futures_util::future::BoxFuture;
@@ -27,7 +29,8 @@ impl Tool for Task {
 
     fn spec(&self, style: Style) -> ToolSpec {
         let kinds: Vec<_> = AGENTS.iter().map(|agent| format!("{}: {}", agent.name, agent.purpose)).collect();
-        let required = json!({"subagent_type": {"type": "string", "description": kinds.join("; ")}, "prompt": string()});
+        let required =
+            json!({"subagent_type": {"type": "string", "description": kinds.join("; ")}, "prompt": string()});
         let optional = json!({
             "description": {"type": "string", "description": "A few words, for the user"},
             "complexity": {"type": "string", "enum": ["light", "medium", "heavy"]},
@@ -44,7 +47,8 @@ impl Tool for Task {
             Some(id) => (id.rsplit_once('-').and_then(|(kind, _)| Agent::named(kind)))
                 .ok_or_else(|| arguments.wrong(&["resume"], "the id that a subagent's report ended with"))?,
             None => Agent::named(&arguments.required_text(KIND)?).ok_or_else(|| {
-                arguments.wrong(KIND, &format!("one of {}", AGENTS.each_ref().map(|agent| agent.name).join(", ")))
+                arguments
+                    .wrong(KIND, &format!("one of {}", AGENTS.each_ref().map(|agent| agent.name).join(", ")))
             })?,
         };
         let tier = match arguments.text(COMPLEXITY)?.map(|word| word.to_ascii_lowercase()).as_deref() {
@@ -54,9 +58,13 @@ impl Tool for Task {
             Some("heavy") => Some(Tier::Heavy),
             Some(_) => return Err(arguments.wrong(COMPLEXITY, "light, medium or heavy")),
         };
-        let worktree = arguments.is_set(&["worktree"])? || arguments.text(&["isolation"])?.as_deref() == Some("worktree");
+        let worktree = arguments.is_set(&["worktree"])?
+            || arguments.text(&["isolation"])?.as_deref() == Some("worktree");
         let subject = arguments.text(&["description"])?.unwrap_or_else(|| prompt.clone());
-        let plan = JobPlan { description: label("Task", &format!("{}: {subject}", agent.name)), start: arguments.start()? };
+        let plan = JobPlan {
+            description: label("Task", &format!("{}: {subject}", agent.name)),
+            start: arguments.start()?,
+        };
         Ok(Box::new(Request { delegation: Delegation { agent, prompt, resume, tier, worktree }, plan }))
     }
 }

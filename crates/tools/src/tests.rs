@@ -12,8 +12,14 @@ use serde_json::{Value, json};
 use crate::arguments::{Arguments, FILE_PATH};
 use crate::{apply_patch, builtin, execute, grep, paths, read, todo, write};
 
-const STYLE: Style =
-    Style { terse: false, freeform: false, line_numbers: false, images: true, late_tools: false, max_result_bytes: 30_000 };
+const STYLE: Style = Style {
+    terse: false,
+    freeform: false,
+    line_numbers: false,
+    images: true,
+    late_tools: false,
+    max_result_bytes: 30_000,
+};
 
 /// Preparing a call touches nothing, so the folder need not exist.
 fn workspace() -> Workspace {

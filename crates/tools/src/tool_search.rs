@@ -24,7 +24,12 @@ impl Tool for ToolSearch {
     }
 
     fn spec(&self, style: Style) -> ToolSpec {
-        spec(self.name(), description(include_str!("descriptions/tool_search.md"), style), json!({"query": string()}), json!({}))
+        spec(
+            self.name(),
+            description(include_str!("descriptions/tool_search.md"), style),
+            json!({"query": string()}),
+            json!({}),
+        )
     }
 
     fn prepare(&self, _called_as: &str, input: Input<'_>, _workspace: &Workspace) -> Prepared {
@@ -53,7 +58,8 @@ impl Action for Search {
 fn search(query: &str, grant: &Grant) -> Output {
     let deferred = grant.deferred_tools();
     let found = rank(query, &deferred);
-    let names = |tools: &[ToolSpec]| tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ");
+    let names =
+        |tools: &[ToolSpec]| tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ");
     if found.is_empty() {
         return Output::text(format!("No further tool matches. They are: {}.", names(&deferred)));
     }
@@ -73,14 +79,17 @@ fn search(query: &str, grant: &Grant) -> Output {
 
 /// The tools that the query names, or else those whose names and descriptions have most of its words.
 fn rank(query: &str, tools: &[ToolSpec]) -> Vec<ToolSpec> {
-    let words: Vec<_> = query.split(|c: char| !(c.is_alphanumeric() || c == '_')).filter(|word| !word.is_empty()).collect();
-    let named: Vec<_> = tools.iter().filter(|tool| words.contains(&tool.name.to_lowercase().as_str())).cloned().collect();
+    let words: Vec<_> =
+        query.split(|c: char| !(c.is_alphanumeric() || c == '_')).filter(|word| !word.is_empty()).collect();
+    let named: Vec<_> =
+        tools.iter().filter(|tool| words.contains(&tool.name.to_lowercase().as_str())).cloned().collect();
     if !named.is_empty() {
         return named;
     }
     let score = |tool: &ToolSpec| {
         let (name, description) = (tool.name.to_lowercase(), tool.description.to_lowercase());
-        let weight = |word: &&str| 3 * usize::from(name.contains(word)) + usize::from(description.contains(word));
+        let weight =
+            |word: &&str| 3 * usize::from(name.contains(word)) + usize::from(description.contains(word));
         words.iter().filter(|word| word.len() > 2).map(weight).sum::<usize>()
     };
     let mut scored: Vec<_> = tools.iter().map(|tool| (score(tool), tool)).collect();

@@ -11,6 +11,7 @@ use super::report::Report;
 use crate::exit::{Exit, Failure};
 use crate::terminal;
 
+static ASKING: std::sync::Mutex<()> = std::sync::Mutex::new(());
 const LONGEST_LINE: u64 = 16 << 20;
 
 pub(super) struct Client<'a> {
@@ -31,7 +32,7 @@ struct Outstanding {
     unlogged: usize,
     undelivered: bool,
     in_turn: bool,
-    question: Option<(String, Question)>,
+    questions: Vec<(String, Question)>,
 }
 
 impl Client<'_> {
@@ -77,7 +78,7 @@ impl Client<'_> {
                 },
                 served = &mut serving => return served.map(|()| Exit::Failed).map_err(Failure::from),
             }
-            if let Some((id, question)) = due.question.take_if(|_| !listening) {
+            for (id, question) in due.questions.extract_if(.., |_| !listening) {
                 self.answer(id, question, operations.clone());
             }
         }
@@ -125,11 +126,11 @@ impl Outstanding {
                 (self.unlogged, self.in_turn) = (self.unlogged.saturating_sub(1), true)
             }
             Event::Delivered { .. } => (self.undelivered, self.in_turn) = (false, true),
-            Event::Asked { id, question } => self.question = Some((id.clone(), question.clone())),
+            Event::Asked { id, question } => self.questions.push((id.clone(), question.clone())),
             Event::Stopped { cause, .. } => {
                 // After an interrupt, a prompt that was still queued waits for the next one.
                 self.undelivered &= *cause != drover_protocol::StopCause::Interrupted;
-                (self.in_turn, self.question) = (false, None);
+                (self.in_turn, self.questions) = (false, Vec::new());
             }
             _ => {}
         }
@@ -139,7 +140,8 @@ impl Outstanding {
 fn ask_person(question: &Question) -> Answer {
     let asked = match question {
         Question::Plan { title, plan } => {
-            format!("\n# {title}\n\n{plan}\n\nApprove? Type y, or what should change: ")
+            let heading = if plan.starts_with("# ") { String::new() } else { format!("# {title}\n\n") };
+            format!("\n{heading}{plan}\n\nApprove? Type y, or what should change: ")
         }
         Question::Choice { question, options } => {
             let options: String =
@@ -147,7 +149,12 @@ fn ask_person(question: &Question) -> Answer {
             format!("\n{question}\n{options}Your answer: ")
         }
     };
-    match (terminal::ask(&asked).filter(|line| !line.is_empty()), question) {
+    let _one_at_a_time = ASKING.lock();
+    let mut line = terminal::ask(&asked);
+    while line.as_ref().is_some_and(String::is_empty) {
+        line = terminal::ask("Type an answer, or Ctrl-D to give none: ");
+    }
+    match (line, question) {
         (None, _) => Answer::Nobody,
         (Some(line), Question::Plan { .. }) if matches!(line.to_lowercase().as_str(), "y" | "yes") => {
             Answer::Approve

@@ -19,6 +19,8 @@ pub(super) struct Report {
     began: Instant,
     session_id: Option<String>,
     saved: bool,
+    /// What a command that resumes the session needs besides its id.
+    pub(super) resume_flags: String,
     /// Entries before the prompt only tidy up after an earlier run.
     prompted: bool,
     /// Calls that have not ended, by subagent and id, with the entry that made each.
@@ -29,7 +31,16 @@ pub(super) struct Report {
 impl Report {
     pub(super) fn new(format: Format) -> Self {
         let (open, denied) = Default::default();
-        Self { format, began: Instant::now(), session_id: None, saved: false, prompted: false, open, denied }
+        Self {
+            format,
+            began: Instant::now(),
+            session_id: None,
+            saved: false,
+            resume_flags: String::new(),
+            prompted: false,
+            open,
+            denied,
+        }
     }
 
     pub(super) fn begin(&mut self, journal: &Journal, cwd: &Path, saving: Saving) {
@@ -105,12 +116,10 @@ impl Report {
         };
         let saved_as = self.session_id.as_deref().filter(|_| self.saved);
         // To resume after an overflow would only overflow again.
-        progress::verdict(
-            exit,
-            detail,
-            &self.denied,
-            saved_as.filter(|_| cause != StopCause::ContextOverflow),
-        );
+        let resume = saved_as
+            .filter(|_| cause != StopCause::ContextOverflow)
+            .map(|id| format!("{id}{}", self.resume_flags));
+        progress::verdict(exit, detail, &self.denied, resume.as_deref());
         if self.format == Format::Text {
             progress::totals(summary, self.began.elapsed(), saved_as);
         }

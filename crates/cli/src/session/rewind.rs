@@ -39,8 +39,15 @@ pub(super) fn run(stored: &Stored, flags: &RewindFlags) -> Result<Exit, Failure>
     if !(flags.yes || (terminal::is_attended() && agrees())) {
         return terminal::print_lines(["That was a preview, and nothing was changed. --yes does it."]);
     }
+    // The turn is gone once the conversation has gone back, so a second try has to start with an undo.
+    let must_undo = rewind.reach.conversation && target != Target::Undo && !rewind.plan.steps.is_empty();
+    let retry = match (must_undo, rewind.reach.files) {
+        (false, _) => "",
+        (true, true) => " To force a conflict, undo first and rewind again with --force.",
+        (true, false) => " To put files back too, undo first and rewind again with --files.",
+    };
     let planned = if rewind.reach.files { rewind.plan.steps.len() } else { 0 };
-    let applied = rewind.apply(flags.force)?;
+    let applied = rewind.apply(flags.force).map_err(Failure::runtime)?;
     let failed: HashSet<_> = applied.failed.iter().map(|(path, _)| path).collect();
     let done = applied
         .changes
@@ -52,7 +59,11 @@ pub(super) fn run(stored: &Stored, flags: &RewindFlags) -> Result<Exit, Failure>
     let failures =
         applied.failed.iter().map(|(path, reason)| format!("failed    {}: {reason}", workspace.show(path)));
     let left = planned.saturating_sub(done);
-    let undo = format!("`drover session rewind {} --undo` undoes this.", flags.id);
+    let undo = format!(
+        "`drover session rewind {} --undo` undoes this.{}",
+        flags.id,
+        if left > 0 || planned == 0 { retry } else { "" }
+    );
     terminal::print_lines(
         failures.chain([format!("Rewound. {done} path(s) went back, and {left} did not. {undo}")]),
     )?;

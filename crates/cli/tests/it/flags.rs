@@ -144,3 +144,16 @@ fn a_worktree_is_kept_when_it_holds_work_and_removed_when_clean() {
     assert_has(&project.exec(&["-w", "topic", "--auto", "low", "go"]).exits(0).stderr, "repo-wt-topic");
     assert!(project.path("../repo-wt-topic/made").exists() && !project.path("made").exists());
 }
+
+#[test]
+fn a_worktree_keeps_ignored_work_and_its_session_never_drifts_into_the_checkout() {
+    let project = project([crate::shell("touch report.csv"), done()]);
+    project.shell("echo '*.csv' > .gitignore; git add .; git -c user.name=t -c user.email=t@example.com commit -qm first");
+    let run =
+        project.exec(&["-w", "topic", "--auto", "low", "--max-turns", "1", "-o", "json", "go"]).exits(3);
+    assert!(project.path("../repo-wt-topic/report.csv").exists());
+    assert_has(&run.stderr, "--worktree 'topic'");
+    let id = run.json()["session_id"].as_str().unwrap().to_owned();
+    assert_has(&project.exec(&["-s", &id]).exits(2).stderr, "--worktree topic");
+    project.exec(&["-s", &id, "--worktree", "topic"]).exits(0);
+}

@@ -35,7 +35,7 @@ fn a_finished_job_wakes_the_model_and_no_request_polls() {
 #[test]
 fn a_job_is_awaited_only_up_to_its_timeout() {
     let sleeper =
-        Step::call("Execute", json!({"command": "echo begun; sleep 300", "background": true, "timeout": 1}));
+        Step::call("Execute", json!({"command": "echo begun; sleep 300", "background": true, "timeout": 3}));
     let project = project([sleeper, Step::empty(), done()]);
     project.exec(&["go"]).exits(0);
     assert_has(&project.last_request().user_texts().concat(), "timed out");
@@ -143,4 +143,32 @@ fn an_interrupt_or_a_kill_ends_jobs_and_the_model_hears_of_it() {
         assert_has(&project.last_request().user_texts().concat(), said);
         assert_eq!(project.read("ran"), "x\n");
     }
+}
+
+#[test]
+fn what_follows_a_call_that_became_a_job_is_not_run_and_the_job_does_not_move_the_shell() {
+    let calls =
+        ["cd sub; cat ../go", "touch too-soon"].map(|command| ("Execute", json!({"command": command})));
+    let project =
+        project([Step::calls(calls), shell("echo > go"), job("wait", json!({})), shell("pwd"), done()]);
+    project.shell(r#"mkdir sub; mkfifo go; echo '{"jobHandoverTimeout": 1500}' > quick.json"#);
+    project.exec(&["--settings", "quick.json", "--auto", "high", "go"]).exits(0);
+    assert_has(&project.results()[1], "Not run");
+    assert!(project.results()[4].ends_with("/repo"));
+}
+
+#[test]
+fn input_can_end_in_the_same_write_and_a_script_can_stop_itself() {
+    let stop_itself =
+        Step::call("Script", json!({"code": "await tools.Job({action: 'stop', id: 2})", "background": true}));
+    let steps = [
+        background("wc -l"),
+        job("write", json!({"input": "x\n\u{4}"})),
+        job("wait", json!({})),
+        stop_itself,
+    ];
+    let project = project(steps.into_iter().chain([job("wait", json!({"id": 2})), done()]));
+    project.exec(&["--auto", "high", "go"]).exits(0);
+    assert_has(&project.results()[2], "finished.\n1");
+    assert_has(&project.results()[4], "job-2");
 }

@@ -146,3 +146,38 @@ fn storage_is_capped_shown_and_freed_and_conversations_stay() {
     assert!(after[0] == before[0] && after[1] < before[1] && after[2] == 0, "{after:?}");
     assert_has(&rewind(&project, &["--turn", "1", "--files", "--yes"]).exits(1).stdout, "cannot    a.txt");
 }
+
+#[test]
+fn files_go_back_where_the_project_is_now_and_never_in_a_forks_original() {
+    let mut project = project([]);
+    project.write("a.txt", "one\n");
+    turn(&project, edit("one", "two"), "first");
+    let (id, first_place) =
+        (project.sessions()[0]["session_id"].as_str().unwrap().to_owned(), project.dir.clone());
+    project.shell("mkdir ../other");
+    project.dir = project.outside().join("other");
+    project.exec_with([done()], &["--fork", &id, "aside"]).exits(0);
+    rewind(&project, &["--turn", "1", "--files", "--yes"]).exits(0);
+    assert_eq!(project.read(first_place.join("a.txt")), "two\n");
+
+    project.shell("mv ../repo ../moved");
+    project.dir = project.outside().join("moved");
+    project.exec_with([done()], &["-s", &id, "again"]).exits(0);
+    rewind(&project, &["--turn", "1", "--files", "--yes"]).exits(0);
+    assert_eq!((project.read("a.txt").as_str(), first_place.exists()), ("one\n", false));
+}
+
+#[test]
+fn a_turn_goes_with_its_set_up_and_with_what_it_told_subagents() {
+    let task = |arguments| Step::call("Task", arguments);
+    let again = |prompt: &str| task(json!({"resume": "research-1", "prompt": prompt}));
+    let project = project([task(json!({"subagent_type": "research", "prompt": "kept"})), done(), done()]);
+    project.exec(&["first"]).exits(0);
+    project.exec_with([again("forgotten"), done(), done()], &["-c", "--use-spec", "second"]).exits(0);
+    rewind(&project, &["--turn", "2", "--yes"]).exits(0);
+    project.exec_with([again("instead"), done(), done()], &["-c", "third"]).exits(0);
+    let requests = project.requests();
+    assert_eq!((requests[6].extends(&requests[2]), requests[7].extends(&requests[1])), (Ok(()), Ok(())));
+    assert_lacks(&requests[7].body.to_string(), "forgotten");
+    assert_lacks(&requests[6].body.to_string(), "spec mode");
+}

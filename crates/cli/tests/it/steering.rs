@@ -114,3 +114,35 @@ fn an_unapproved_plan_keeps_the_session_read_only_across_a_resume() {
     assert_lacks(&project.results()[1], "No output");
     project.assert_append_only();
 }
+
+#[test]
+fn a_rewind_to_a_steering_prompt_keeps_what_ran_before_it_arrived() {
+    let project = project([shell("touch before; cat ../go"), shell("touch after"), done(), done()]);
+    project.shell("mkfifo ../go");
+    let mut running = streamed(&project, &["--auto", "low", "first"]);
+    nth_entry(&project, "call_started", 0);
+    send(&mut running, json!({"type": "prompt", "text": "steer"}));
+    nth_entry(&project, "prompted", 1);
+    running.child.stdin.take();
+    project.shell("echo finished > ../go");
+    running.wait().exits(0);
+    let id = project.sessions()[0]["session_id"].clone();
+    project.drover(&["session", "rewind", id.as_str().unwrap(), "--turn", "2", "--files", "--yes"]).exits(0);
+    project.exec(&["-c", "instead"]).exits(0);
+    assert_eq!((project.shell("ls").as_str(), project.results()), ("before\n", vec!["finished".to_owned()]));
+    assert_lacks(&project.last_request().user_texts().concat(), "steer");
+}
+
+#[test]
+fn a_prompt_in_place_of_an_answer_is_no_approval_and_every_open_question_is_closed() {
+    let both = crate::script("await Promise.all(['a', 'b'].map(question => tools.AskUser({question})))");
+    let project = project([plan(), both, shell("touch made"), done()]);
+    let mut running = streamed(&project, &["--use-spec", "--auto", "high", "go"]);
+    nth_entry(&project, "asked", 0);
+    send(&mut running, json!({"type": "prompt", "text": "Do not do that."}));
+    nth_entry(&project, "asked", 2);
+    running.child.stdin.take();
+    running.wait().exits(0);
+    assert_has(&project.results()[0], "not approved");
+    assert!(!project.path("made").exists());
+}

@@ -137,3 +137,17 @@ fn commands_get_the_users_path_and_no_interactive_program() {
     assert_eq!(project.results()[0].trim(), "/venv/bin:/usr/bin:/bin");
     assert_has(&project.results()[1], "through");
 }
+
+#[test]
+fn a_scripts_read_does_not_pass_for_the_models_own() {
+    let project = project([]);
+    project.write("a.txt", "old\n");
+    call(&project, "Read", json!({"file_path": "a.txt"}));
+    project.write("a.txt", "old\nmine\n");
+    call(&project, "Script", json!({"code": "await tools.Read({file_path: 'a.txt'})"}));
+    call(&project, "Create", json!({"file_path": "a.txt", "content": "new\n"}));
+    assert_eq!(project.read("a.txt"), "old\nmine\n");
+    let code = "const file_path = 'a.txt'; await tools.Create({file_path, content: (await tools.Read({file_path})).content + 'more'})";
+    call(&project, "Script", json!({"code": code}));
+    assert_eq!(project.read("a.txt"), "old\nmine\nmore");
+}

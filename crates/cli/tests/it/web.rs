@@ -81,6 +81,9 @@ fn deep_nesting_is_converted_up_to_a_limit_and_refused_beyond() {
     for tags in ["<div>", "<b>", "<blockquote>"] {
         assert_has(&fetched([page("text/html", tags.repeat(250) + "Deep")]), "Deep");
     }
+    for (tags, count) in [("<ul><li>", 125), ("<table><tr><td>", 62)] {
+        assert_has(&fetched([page("text/html", tags.repeat(count) + "Deep")]), "Deep");
+    }
     for tags in ["<div>", "<template>"] {
         assert_has(&fetched([page("text/html", tags.repeat(400_000))]), "nested more than");
     }
@@ -147,6 +150,19 @@ fn brave_needs_its_key() {
     assert_has(&project.results()[0], "must set BRAVE_API_KEY");
     Running::start(project.exec_command(GO).env("BRAVE_API_KEY", "test-key-brave")).wait().exits(0);
     assert_eq!(project.results(), [r#"{"results":[{"title":"T","url":"https://t.test/","snippet":"S"}]}"#]);
+}
+
+#[test]
+fn braves_key_travels_in_a_header_and_is_masked_in_an_error() {
+    let site = ModelServer::start([Step::http(401, &[], "test-key-brave is wrong")]);
+    let path = format!("{PAGE}?q=a%26b%3Dc+%23d&count=10&text_decorations=false");
+    let project = project([search(), done()]);
+    configure(&project, json!({"provider": "brave", "url": site.url() + PAGE}));
+    Running::start(project.exec_command(GO).env("BRAVE_API_KEY", "test-key-brave")).wait().exits(0);
+    assert_has(&project.results()[0], "(HTTP 401): [key] is wrong");
+    let request = &site.requests()[0];
+    assert_eq!(request.path, path);
+    assert_eq!(request.headers["x-subscription-token"], "test-key-brave");
 }
 
 #[test]

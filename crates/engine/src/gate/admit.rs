@@ -62,6 +62,9 @@ impl Gate {
                      around this. Do what you can without it, and tell the user what is left."
                 ),
             ),
+            Decision::Deny if self.policy().scope == drover_policy::Scope::Any => {
+                failed(format!("Not run: {rule}."))
+            }
             Decision::Deny if self.root().in_spec_mode() => {
                 failed(format!("Not run: {rule}, and spec mode is read-only until the plan is approved."))
             }

@@ -115,9 +115,10 @@ impl Gate {
 
         let (input, typed) = in_background.then(mpsc::unbounded_channel).unzip();
         let printed = Printed::new(self.workspace().spill(), self.style().max_result_bytes);
-        let (cancel, detached) = (CancellationToken::new(), Arc::new(AtomicBool::new(false)));
+        let cancel = CancellationToken::new();
         let script = family.filter(|_| !in_background).map(|family| family.number);
         let grant = Grant::new(self.clone(), &call.id, cancel.clone(), script, Arc::clone(&printed), typed);
+        let detached = Arc::clone(&grant.detached);
         let (cancelled, was_detached) = (cancel.clone(), Arc::clone(&detached));
         let work = Box::pin(async move {
             let output = AssertUnwindSafe(action.run(grant)).catch_unwind().await.unwrap_or_else(|_| {
@@ -132,7 +133,7 @@ impl Gate {
                 Output { denied: true, .. } => Outcome::Denied,
                 _ => Outcome::Failed,
             };
-            Ok(Ended { outcome, output })
+            Ok(Ended::new(outcome, output))
         });
         Ok(Some(Underway { work, effects, printed, input, cancel, began: Instant::now(), detached }))
     }
@@ -151,7 +152,7 @@ impl Gate {
             }
         };
         let output = Output { value: Some(json!({"id": id})), ..Output::text(text.trim_start()) };
-        Ok(Ended { outcome: Outcome::Ok, output })
+        Ok(Ended { unfinished: plan.start == Start::Foreground, ..Ended::new(Outcome::Ok, output) })
     }
 
     fn enlist(&self, underway: Underway, description: String, service: bool) -> Result<String, LogError> {
@@ -167,7 +168,7 @@ impl Gate {
             let mut ended =
                 work.await.unwrap_or_else(|error| *Ended::unrun(Outcome::Failed, error.to_string()));
             let adopted = gate.adopt(&mut ended.output, None);
-            let Ended { outcome, output: Output { text, facts, .. } } = ended;
+            let Ended { outcome, output: Output { text, facts, .. }, .. } = ended;
             let is_news = !text.is_empty();
             let ending = JobEnding::new(&handle.job, outcome, &gate.fit(text));
             let text = if is_news { ending.report.clone() } else { String::new() };
@@ -223,5 +224,5 @@ async fn outlast(leftover: Leftover, cancel: CancellationToken) -> Result<Ended,
             Outcome::Interrupted
         }
     };
-    Ok(Ended { outcome, output: Output::default() })
+    Ok(Ended::new(outcome, Output::default()))
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use drover_protocol::Fact;
@@ -18,6 +19,7 @@ pub struct Shell<'a> {
     workspace: &'a Workspace,
     dir: &'a Mutex<PathBuf>,
     processes: &'a Processes,
+    pinned: Option<&'a AtomicBool>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -81,7 +83,13 @@ impl ShellError {
 
 impl<'a> Shell<'a> {
     pub(crate) fn new(workspace: &'a Workspace, dir: &'a Mutex<PathBuf>, processes: &'a Processes) -> Self {
-        Self { workspace, dir, processes }
+        Self { workspace, dir, processes, pinned: None }
+    }
+
+    /// A command that ends after `pinned` is set does not move the shell, since others have run meanwhile.
+    #[must_use]
+    pub fn pinned_by(self, pinned: &'a AtomicBool) -> Self {
+        Self { pinned: Some(pinned), ..self }
     }
 
     /// Where the next command starts.
@@ -158,6 +166,7 @@ impl<'a> Shell<'a> {
                 let moved_to = exit
                     .dir
                     .filter(|dir| command.moves_shell && dir != command.dir)
+                    .filter(|_| !self.pinned.is_some_and(|pinned| pinned.load(Ordering::Relaxed)))
                     .map(|dir| self.workspace.resolve(dir))
                     .filter(|dir| dir != command.dir);
                 if let Some(dir) = &moved_to {
