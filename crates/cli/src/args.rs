@@ -13,7 +13,9 @@ const EFFORTS: &[&str] = &["off", "none", "minimal", "low", "medium", "high", "x
 #[command(name = "drover", version, max_term_width = 100)]
 pub(crate) struct Cli {
     #[command(subcommand)]
-    pub(crate) command: Command,
+    pub(crate) command: Option<Command>,
+    #[command(flatten)]
+    pub(crate) interactive: crate::interactive::Interactive,
     #[command(flatten)]
     pub(crate) logging: Logging,
 }
@@ -34,6 +36,15 @@ pub(crate) enum Command {
     /// See the tools that a model can call
     #[command(subcommand)]
     Tools(ToolsCommand),
+    /// Keep providers' API keys
+    #[command(subcommand)]
+    Auth(crate::auth::Command),
+    /// Keep values that commands need and the model must not see
+    #[command(subcommand)]
+    Secrets(crate::secrets::Command),
+    /// Look for secrets in files and changes
+    #[command(subcommand)]
+    Shield(crate::shield::Command),
 }
 
 #[derive(Debug, Args)]

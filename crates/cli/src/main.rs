@@ -1,14 +1,18 @@
 //! The drover command.
 
 mod args;
+mod auth;
 mod exec;
 mod exit;
+mod interactive;
 mod interrupts;
 mod logging;
 mod models;
 mod place;
 mod script;
+mod secrets;
 mod session;
+mod shield;
 mod terminal;
 mod tools;
 
@@ -32,7 +36,11 @@ fn run(cli: Cli) -> Result<Exit, Failure> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::runtime)?;
     let result = runtime.block_on(async {
-        match cli.command {
+        let Some(command) = cli.command else {
+            logging?;
+            return interactive::run(cli.interactive).await;
+        };
+        match command {
             // It reports its failures in the format that was asked for.
             Command::Exec(args) => exec::run(*args, None, logging).await,
             _ if logging.is_err() => logging.map(|()| Exit::Failed),
@@ -40,6 +48,9 @@ fn run(cli: Cli) -> Result<Exit, Failure> {
             Command::Tools(command) => tools::run(command),
             Command::Script(command) => script::run(command).await,
             Command::Models(command) => models::run(command).await,
+            Command::Auth(command) => auth::run(command).await,
+            Command::Secrets(command) => secrets::run(command).await,
+            Command::Shield(command) => shield::run(command).await,
         }
     });
     // A read that hangs on a dead mount must not hold up the exit.

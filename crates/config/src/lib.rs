@@ -1,7 +1,9 @@
 //! Settings and instruction files.
 
 mod instructions;
+pub mod interface;
 mod settings;
+pub mod shield;
 mod text;
 
 pub use instructions::{Instructions, load_instructions};

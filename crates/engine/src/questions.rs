@@ -44,7 +44,9 @@ pub(crate) async fn ask(gate: &Gate, question: Question, cancel: &CancellationTo
         Err(_) => None,
     };
     lock(&gate.questions().0).remove(&id);
-    answer.unwrap_or(Answer::Nobody)
+    let answer = answer.unwrap_or(Answer::Nobody);
+    let _ = gate.journal().append(Event::Answered { id, answer: answer.clone() });
+    answer
 }
 
 pub(crate) async fn propose(gate: &Gate, title: String, plan: String, cancel: &CancellationToken) -> Output {
@@ -58,7 +60,7 @@ pub(crate) async fn propose(gate: &Gate, title: String, plan: String, cancel: &C
         _ => "Carry it out now.",
     };
     match ask(gate, Question::Plan { title: title.clone(), plan: plan.clone() }, cancel).await {
-        Answer::Approve => match save(gate, &title, &plan) {
+        Answer::Approve | Answer::Always => match save(gate, &title, &plan) {
             Ok(path) => {
                 Output::text(format!("The plan is approved, and saved in {}. {next}", path.display()))
                     .with_facts(vec![Fact::PlanApproved { path }])
@@ -72,6 +74,9 @@ pub(crate) async fn propose(gate: &Gate, title: String, plan: String, cancel: &C
         Answer::Text(words) => {
             Output::text(format!("The plan is not approved. Revise it. The user says:\n{words}"))
                 .with_facts(vec![Fact::Told { words: format!("About the plan: {words}") }])
+        }
+        Answer::Deny => {
+            Output::text("The plan is not approved. End your turn, so that the user can say why.")
         }
         Answer::Nobody => Output::denied(
             "The plan is not approved: nobody answered. Spec mode goes on. \

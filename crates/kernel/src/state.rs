@@ -140,7 +140,7 @@ impl State {
                     self.script_calls.push(call.clone());
                 }
             }
-            Event::CallStarted { id } => match self.nested.get_mut(id) {
+            Event::CallStarted { id, .. } => match self.nested.get_mut(id) {
                 Some(started) => *started = true,
                 None => self.history.start(id),
             },
@@ -159,7 +159,7 @@ impl State {
                     turn.results(results);
                 }
             }
-            Event::Asked { .. } => {}
+            Event::Asked { .. } | Event::Answered { .. } => {}
             Event::JobStarted(job) => {
                 self.jobs.push(job.clone());
                 self.jobs_started += 1;

@@ -69,7 +69,7 @@ pub fn decide(policy: &Policy, effects: &[Effect]) -> Verdict {
             Effect::Read { .. } => {}
             Effect::Write { path } => grader.write_file(path),
             Effect::Type { .. } => grader.raise(Autonomy::Medium, "input can steer a running command"),
-            Effect::Fetch { .. } => fetches = true,
+            Effect::Fetch { .. } | Effect::Connect { .. } => fetches = true,
             Effect::Run { command, cwd } => moves |= grader.run(command, cwd),
         }
     }

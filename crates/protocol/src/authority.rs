@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::change::any_path;
+
 /// How much runs without approval. An action's risk is the lowest level that lets it run.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -37,13 +39,53 @@ impl Autonomy {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Effect {
     /// Reads a file, or the tree under a folder.
-    Read { path: PathBuf },
+    Read {
+        #[serde(with = "any_path")]
+        #[schemars(with = "any_path::AnyPath")]
+        path: PathBuf,
+    },
     /// Creates, changes or deletes a file.
-    Write { path: PathBuf },
+    Write {
+        #[serde(with = "any_path")]
+        #[schemars(with = "any_path::AnyPath")]
+        path: PathBuf,
+    },
     /// Runs a bash command.
-    Run { command: String, cwd: PathBuf },
+    Run {
+        command: String,
+        #[serde(with = "any_path")]
+        #[schemars(with = "any_path::AnyPath")]
+        cwd: PathBuf,
+    },
     /// Types into a command that is running.
     Type { job: String },
     /// Sends a request over the network.
     Fetch { url: String },
+    /// A command in the sandbox connects to a host.
+    Connect { host: String },
+}
+
+/// Something that may not happen unless the user agrees.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Approval {
+    pub tool: String,
+    pub effects: Vec<Effect>,
+    /// What a file tool would change, as a unified diff.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    pub risk: Autonomy,
+    /// Why it needs approval, such as "`git push` changes a remote".
+    pub rule: String,
+    /// What [`Answer::Always`](crate::Answer::Always) would allow from now on. Absent when that is not on offer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub always: Option<String>,
+    /// The command would run outside the sandbox.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unconfined: bool,
+    /// The subagent that wants it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// It is denied if no answer comes within this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Call, Fact, FileChange, Image, Job, NoticeKind, Outcome, Prompt, Question, Reply, Setup, Spend,
+    Answer, Call, Fact, FileChange, Image, Job, NoticeKind, Outcome, Prompt, Question, Reply, Setup, Spend,
     StopCause, Summary,
 };
 
@@ -51,7 +51,12 @@ pub enum Event {
     /// A script made a call. The model does not see it or its result.
     Called { parent: String, call: Call },
     /// A call passed the gate, and may take effect from here on.
-    CallStarted { id: String },
+    CallStarted {
+        id: String,
+        /// It is a command that runs outside the sandbox, though the sandbox is on.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        unconfined: bool,
+    },
     /// A call has its result.
     CallEnded {
         id: String,
@@ -65,6 +70,8 @@ pub enum Event {
     },
     /// A call waits for the user's answer.
     Asked { id: String, question: Question },
+    /// A question is closed, by the user or for want of one.
+    Answered { id: String, answer: Answer },
     /// A call goes on in the background.
     JobStarted(Job),
     /// A job is over. Its text, if it has any, enters the inbox.

@@ -11,7 +11,7 @@ mod reply;
 mod turn;
 mod work;
 
-pub use authority::{Autonomy, Effect};
+pub use authority::{Approval, Autonomy, Effect};
 pub use change::{FileChange, UnsavedReason, Version};
 pub use client::{Operation, Progress, Update};
 pub use conversation::{Effort, Image, Message, Part, Request, Setup, ToolInput, ToolResult, ToolSpec};

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::ToolSpec;
 use crate::change::any_path;
+use crate::{Approval, ToolSpec};
 
 /// How a call ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -94,14 +94,20 @@ pub enum Question {
     Choice { question: String, options: Vec<String> },
     /// Approval ends spec mode.
     Plan { title: String, plan: String },
+    /// A call, or a command that has met the sandbox's limits, waits for leave.
+    Approval(Approval),
 }
 
 /// The user's answer to a [`Question`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
+    /// Yes, this once.
     Approve,
-    /// The answer to a choice, or what should change in a plan.
+    /// Yes, and save the rule that the approval offered.
+    Always,
+    Deny,
+    /// The answer to a choice, what should change in a plan, or why an approval is denied.
     Text(String),
     /// Nobody is there to ask.
     Nobody,

@@ -101,7 +101,8 @@ impl Action for Ask {
             for (question, options) in choices {
                 let answer = match grant.ask(Question::Choice { question: question.clone(), options }).await {
                     Answer::Text(answer) => answer,
-                    Answer::Approve => "Yes".into(),
+                    Answer::Approve | Answer::Always => "Yes".into(),
+                    Answer::Deny => "I would rather not say.".into(),
                     Answer::Nobody => {
                         lines.push(NOBODY.to_owned());
                         break;

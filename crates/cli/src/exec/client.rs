@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read};
 
 use drover_engine::Session;
-use drover_protocol::{Answer, Event, Limits, Operation, Prompt, Question, Update};
+use drover_protocol::{Answer, Approval, Effect, Event, Limits, Operation, Prompt, Question, Update};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio_util::sync::CancellationToken;
 
@@ -127,6 +127,7 @@ impl Outstanding {
             }
             Event::Delivered { .. } => (self.undelivered, self.in_turn) = (false, true),
             Event::Asked { id, question } => self.questions.push((id.clone(), question.clone())),
+            Event::Answered { id, .. } => self.questions.retain(|(open, _)| open != id),
             Event::Stopped { cause, .. } => {
                 // After an interrupt, a prompt that was still queued waits for the next one.
                 self.undelivered &= *cause != drover_protocol::StopCause::Interrupted;
@@ -142,6 +143,14 @@ fn ask_person(question: &Question) -> Answer {
         Question::Plan { title, plan } => {
             let heading = if plan.starts_with("# ") { String::new() } else { format!("# {title}\n\n") };
             format!("\n{heading}{plan}\n\nApprove? Type y, or what should change: ")
+        }
+        Question::Approval(approval) => {
+            let always = approval.always.as_ref().map(|what| format!(" a to always allow {what},"));
+            let (what, rule) = (describe(approval), &approval.rule);
+            format!(
+                "\n{what}\nNeeds approval: {rule}.\nType y,{} n, or why not: ",
+                always.unwrap_or_default()
+            )
         }
         Question::Choice { question, options } => {
             let options: String =
@@ -160,11 +169,32 @@ fn ask_person(question: &Question) -> Answer {
             Answer::Approve
         }
         (Some(line), Question::Plan { .. }) => Answer::Text(line),
+        (Some(line), Question::Approval(_)) => match line.to_lowercase().as_str() {
+            "y" | "yes" => Answer::Approve,
+            "a" | "always" => Answer::Always,
+            "n" | "no" => Answer::Deny,
+            _ => Answer::Text(line),
+        },
         (Some(line), Question::Choice { options, .. }) => {
             let picked = line.parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
             Answer::Text(picked.cloned().unwrap_or(line))
         }
     }
+}
+
+fn describe(approval: &Approval) -> String {
+    let place = if approval.unconfined { "outside the sandbox, " } else { "" };
+    let effects = approval.effects.iter().map(|effect| match effect {
+        Effect::Read { path } => format!("Read {}", path.display()),
+        Effect::Write { path } => format!("Write {}", path.display()),
+        Effect::Run { command, cwd } => format!("Run {place}in {}:\n{command}", cwd.display()),
+        Effect::Type { job } => format!("Type into {job}"),
+        Effect::Fetch { url } => format!("Fetch {url}"),
+        Effect::Connect { host } => format!("Connect to {host}"),
+    });
+    let who = approval.agent.as_ref().map_or(String::new(), |agent| format!(", for {agent}"));
+    let lines = [format!("{}{who}", approval.tool)].into_iter().chain(effects).chain(approval.diff.clone());
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// A line that is not an operation is reported and skipped, so that one slip does not end hours of work.

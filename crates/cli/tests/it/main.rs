@@ -12,10 +12,13 @@ mod recovery;
 mod repository;
 mod rewind;
 mod script;
+mod secrets;
 mod sessions;
+mod shield;
 mod steering;
 mod stops;
 mod subagents;
+mod terminal;
 mod tools;
 mod web;
 

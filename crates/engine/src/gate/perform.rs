@@ -107,7 +107,7 @@ impl Gate {
         let Some(mark) = interrupt.run_until_cancelled(checkpoint).await.transpose()? else {
             return Ok(None);
         };
-        self.journal().append(Event::CallStarted { id: call.id.clone() })?;
+        self.journal().append(Event::CallStarted { id: call.id.clone(), unconfined: false })?;
         // After a power cut the log must still show that this may have happened. Once covers a script.
         if may_change && family.is_none_or(|family| !family.synced.swap(true, Ordering::Relaxed)) {
             self.journal().sync()?;

@@ -1,0 +1,10 @@
+//! `drover shield`: looks for secrets in files and changes.
+
+use crate::exit::{Exit, Failure};
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {}
+
+pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
+    match command {}
+}

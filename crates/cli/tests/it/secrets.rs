@@ -1,0 +1,1 @@
+//! Stored secrets reach commands, and nothing else.

@@ -1,0 +1,1 @@
+//! Commits and pushes that hold a secret are stopped.

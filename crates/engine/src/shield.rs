@@ -1,0 +1,1 @@
+//! Stands between the agent's commands and a commit or push that holds a secret.

@@ -1,0 +1,1 @@
+//! Confines a child process, and filters its network.

@@ -1,0 +1,1 @@
+//! Finds secrets in changes, and keeps the user's own.
