@@ -43,7 +43,7 @@ pub(crate) async fn run(command: SessionCommand) -> Result<Exit, Failure> {
         SessionCommand::Prune { keep_mb, dry_run, json } => prune::run(keep_mb, dry_run, json),
         SessionCommand::Compact { id, instructions } => {
             let dir = directory_of(&store.find(&id)?)?;
-            let Command::Exec(mut args) = Cli::parse_from(["drover", "exec"]).command else {
+            let Some(Command::Exec(mut args)) = Cli::parse_from(["drover", "exec"]).command else {
                 unreachable!("it is exec")
             };
             (args.session.session_id, args.authority.cwd) = (Some(id), Some(dir));
