@@ -49,7 +49,7 @@ fn run(cli: Cli) -> Result<Exit, Failure> {
             Command::Script(command) => script::run(command).await,
             Command::Models(command) => models::run(command).await,
             Command::Auth(command) => auth::run(command).await,
-            Command::Secrets(command) => secrets::run(command).await,
+            Command::Secrets(command) => secrets::run(command),
             Command::Shield(command) => shield::run(command).await,
         }
     });
