@@ -4,19 +4,20 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use drover_sandbox::Confinement;
 use unicode_normalization::UnicodeNormalization;
 
 /// Linux's own limit. A path that needs more is left as it is, and opening it reports the loop.
 const MAX_LINKS: u32 = 40;
 
 /// Unlike `canonicalize`, this also resolves a path whose end, or whose link's target, does not exist.
-pub(crate) fn resolve(base: &Path, path: &Path) -> PathBuf {
+pub(crate) fn resolve(base: &Path, path: &Path, confinement: Option<&Confinement>) -> PathBuf {
     let from_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     let mut links_left = MAX_LINKS;
-    follow(base.to_owned(), from_home.as_deref().unwrap_or(path), &mut links_left)
+    follow(base.to_owned(), from_home.as_deref().unwrap_or(path), confinement, &mut links_left)
 }
 
-fn follow(mut at: PathBuf, path: &Path, links_left: &mut u32) -> PathBuf {
+fn follow(mut at: PathBuf, path: &Path, confinement: Option<&Confinement>, links_left: &mut u32) -> PathBuf {
     for component in path.components() {
         match component {
             Component::CurDir => {}
@@ -24,12 +25,13 @@ fn follow(mut at: PathBuf, path: &Path, links_left: &mut u32) -> PathBuf {
             Component::Prefix(_) | Component::RootDir => at.push(component),
             Component::Normal(name) => {
                 at.push(name);
+                at = confinement.and_then(|confinement| confinement.redirect(&at)).unwrap_or(at);
                 if *links_left > 0
                     && let Ok(target) = fs::read_link(&at)
                 {
                     *links_left -= 1;
                     at.pop();
-                    at = follow(at, &target, links_left);
+                    at = follow(at, &target, confinement, links_left);
                 }
             }
         }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use drover_protocol::Fact;
+use drover_sandbox::Confinement;
 
 use crate::ledger::Ledger;
 use crate::process::{Processes, Shell};
@@ -21,6 +22,7 @@ struct Shared {
     ledger: Mutex<Ledger>,
     shell_dir: Mutex<PathBuf>,
     processes: Processes,
+    confinement: Mutex<Option<Arc<Confinement>>>,
 }
 
 impl Workspace {
@@ -40,6 +42,7 @@ impl Workspace {
                 spill,
                 ledger: Mutex::default(),
                 processes: Processes::new(supervisor),
+                confinement: Mutex::default(),
             }),
             None,
         )
@@ -74,6 +77,16 @@ impl Workspace {
         Shell::new(self, &self.0.shell_dir, &self.0.processes)
     }
 
+    /// Makes [`resolve`](Self::resolve) and unconfined commands see the `/tmp` that confined ones do. It confines
+    /// nothing: each command says for itself whether it is confined.
+    pub fn set_confinement(&self, confinement: Option<Confinement>) {
+        *lock(&self.0.confinement) = confinement.map(Arc::new);
+    }
+
+    pub(crate) fn confinement(&self) -> Option<Arc<Confinement>> {
+        lock(&self.0.confinement).clone()
+    }
+
     /// Takes back what an earlier run of the session established.
     pub fn restore(&self, fact: &Fact) {
         match fact {
@@ -90,7 +103,11 @@ impl Workspace {
 
     /// The absolute path, with symlinks resolved, that a write to `path` would reach. It need not exist.
     pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
-        paths::resolve(self.dir(), path.as_ref())
+        self.resolve_from(self.dir(), path.as_ref())
+    }
+
+    pub(crate) fn resolve_from(&self, base: &Path, path: &Path) -> PathBuf {
+        paths::resolve(base, path, self.confinement().as_deref())
     }
 
     /// The real name of a path that does not exist as typed, when exactly one name looks the same.

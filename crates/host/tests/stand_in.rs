@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use drover_host::process::{Command, Ending, Interaction, Streams};
+use drover_host::process::{Command, Ending, Interaction};
 use drover_host::{Spill, Workspace};
 use tokio_util::sync::CancellationToken;
 
@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let dir = std::env::current_dir()?;
     let workspace = Workspace::new(dir.clone(), Spill::new(dir.join("spill")));
     let timeout = Duration::from_secs(60);
-    let command = Command { text: &text, dir: &dir, timeout, streams: Streams::Merged, moves_shell: false };
+    let command = Command { timeout, ..Command::new(&text, &dir) };
     let copy = |_, bytes: &[u8]| drop(std::io::stdout().write_all(bytes));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (shell, cancel) = (workspace.shell(), CancellationToken::new());

@@ -110,7 +110,7 @@ impl Request {
         // A command that runs beside others may not move them.
         let moves_shell = self.in_shell_dir && !grant.in_script() && self.start == Start::Foreground;
         let command =
-            Command { text: &self.command, dir: &self.dir, timeout: self.timeout, streams, moves_shell };
+            Command { timeout: self.timeout, streams, moves_shell, ..Command::new(&self.command, &self.dir) };
         let shell = grant.workspace().shell().pinned_by(grant.detached());
         match interaction {
             Some(interaction) => shell.run_interactive(command, interaction, grant.cancel(), sink).await,

@@ -30,7 +30,8 @@ impl Tool for Glob {
     fn prepare(&self, _called_as: &str, input: Input<'_>, workspace: &Workspace) -> Prepared {
         let arguments = Arguments::new(self.name(), PATTERNS, input);
         let folder = arguments.place(&["folder", "path", "directory_path", "directory", "cwd"], workspace)?;
-        let globs = Globs::new(&folder, &parse_patterns(&arguments)?).map_err(|error| error.to_string())?;
+        let globs = Globs::new(workspace, &folder, &parse_patterns(&arguments)?)
+            .map_err(|error| error.to_string())?;
         let range = Range {
             skip: arguments.count(&["offset"])?.unwrap_or(0),
             take: arguments.limit(&["limit", "head_limit"])?,

@@ -3,11 +3,12 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use drover_sandbox::{Launch, Lease, Sandbox};
 use rustix::process::{Pid, Signal};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
@@ -18,7 +19,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use super::child::{Leftover, Process};
-use super::streams::{Connection, Input, Interaction, Streams};
+use super::streams::{Connection, Input, Interaction};
 use super::supervisor::MARKER;
 use super::wire::{self, Ends, Report};
 use crate::workspace::lock;
@@ -26,6 +27,7 @@ use crate::workspace::lock;
 /// A supervisor gives up on unkillable processes well within this, so it runs out only when one is itself stuck.
 pub(super) const PATIENCE: Duration = Duration::from_secs(2);
 /// Starting a supervisor takes longer than most commands do, and an idle one costs only a little memory.
+/// This many are kept for confined commands, and as many for others.
 const MAX_IDLE: usize = 2;
 
 /// Every supervisor that a workspace has started and that is still alive.
@@ -56,31 +58,32 @@ impl Processes {
 
     pub(super) fn spawn(
         &self,
-        command: &str,
-        dir: &Path,
-        streams: Streams,
+        command: super::Command<'_>,
+        launch: Option<Launch>,
         interaction: Option<Interaction>,
     ) -> io::Result<Process> {
-        let Connection { ends, input, stdout, stderr } = Connection::open(streams, interaction)?;
-        let supervisor = self.engage(&ends)?;
+        let Connection { ends, input, stdout, stderr } = Connection::open(command.streams, interaction)?;
+        let supervisor = self.engage(&ends, command.confinement.map(|confinement| &confinement.sandbox))?;
+        let fields = wire::fields(command, launch.as_ref());
         let tree = Leftover { stop: lock(&self.stop_all).child_token(), gone: CancellationToken::new() };
         let (outcome, outcomes) = mpsc::unbounded_channel();
         let keeper = Keeper {
             supervisor,
             group: None,
+            lease: launch.map(|launch| launch.lease),
             // A supervisor keeps its terminal, on which a later command could prompt.
             idle: (!ends.terminal).then(|| self.idle.clone()),
             outcome,
             stop: tree.stop.clone(),
             _gone: tree.gone.clone().drop_guard(),
         };
-        self.keepers.spawn(keeper.keep(wire::fields(dir, command), input));
+        self.keepers.spawn(keeper.keep(fields, input));
         Ok(Process::new(outcomes, stdout, stderr, tree))
     }
 
     /// Finds a supervisor that takes the command's streams. An idle one may have been killed meanwhile.
-    fn engage(&self, ends: &Ends) -> io::Result<Supervisor> {
-        while let Some(supervisor) = lock(&self.idle).pop() {
+    fn engage(&self, ends: &Ends, sandbox: Option<&Sandbox>) -> io::Result<Supervisor> {
+        for supervisor in lock(&self.idle).extract_if(.., |idle| idle.sandbox.as_ref() == sandbox) {
             if ends.send(&supervisor.socket).is_ok() {
                 return Ok(supervisor);
             }
@@ -89,13 +92,13 @@ impl Processes {
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
         ends.send(&socket)?;
-        let child = Command::new(self.executable.clone().map_or_else(own_executable, Ok)?)
-            .arg(MARKER)
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()?;
-        Ok(Supervisor { child, socket, received: Vec::new() })
+        let mut command = Command::new(self.executable.clone().map_or_else(own_executable, Ok)?);
+        command.arg(MARKER).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        let child = match sandbox {
+            Some(sandbox) => sandbox.spawn(command)?,
+            None => command.spawn()?,
+        };
+        Ok(Supervisor { child, socket, received: Vec::new(), sandbox: sandbox.cloned() })
     }
 }
 
@@ -109,6 +112,8 @@ struct Supervisor {
     child: Child,
     socket: UnixStream,
     received: Vec<u8>,
+    /// The one that it was started in, and cannot leave.
+    sandbox: Option<Sandbox>,
 }
 
 impl Supervisor {
@@ -127,6 +132,7 @@ impl Supervisor {
 struct Keeper {
     supervisor: Supervisor,
     group: Option<Pid>,
+    lease: Option<Lease>,
     /// Where the supervisor goes if it is fit for another command.
     idle: Option<Arc<Mutex<Vec<Supervisor>>>>,
     outcome: mpsc::UnboundedSender<Report>,
@@ -145,12 +151,16 @@ impl Keeper {
         }
         let leftover = matches!(outcome, Some(Report::Exited { leftover: true, .. }));
         let is_idle = matches!(outcome, Some(Report::Exited { leftover: false, .. })) && !stop.is_cancelled();
+        if matches!(outcome, Some(Report::Exited { leftover: false, .. })) {
+            // Whoever looks at the workspace next must not find the sandbox's placeholders.
+            self.lease = None;
+        }
         if let Some(outcome) = outcome {
             let _ = self.outcome.send(outcome);
         }
         if let Some(mut idle) = self.idle.as_deref().map(lock)
             && is_idle
-            && idle.len() < MAX_IDLE
+            && idle.iter().filter(|other| other.sandbox == self.supervisor.sandbox).count() < MAX_IDLE
         {
             return idle.push(self.supervisor);
         }

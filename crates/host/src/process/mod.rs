@@ -2,8 +2,10 @@
 //!
 //! Each command has a supervisor process between drover and the shell. A [`Process`] is drover's end of
 //! that, and a [`Shell`] adds a time limit and a working directory that lasts from one command to the next.
+//! A confined command has a supervisor that was started inside the sandbox's network.
 
 mod child;
+mod env;
 mod escapes;
 mod keeper;
 mod shell;
@@ -13,8 +15,9 @@ mod tree;
 mod wire;
 
 pub use child::{Leftover, Process};
+pub use env::Env;
 pub use escapes::EscapeFilter;
 pub(crate) use keeper::Processes;
-pub use shell::{Command, Ending, Finished, Shell, ShellError};
+pub use shell::{Captured, Command, Ending, Finished, Shell, ShellError};
 pub use streams::{Interaction, Stream, Streams};
 pub use wire::Exit;

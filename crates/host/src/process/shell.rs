@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use drover_protocol::Fact;
+use drover_sandbox::Confinement;
 use tokio_util::sync::CancellationToken;
 
-use super::{Interaction, Leftover, Process, Processes, Stream, Streams};
-use crate::Workspace;
+use super::{Env, Interaction, Leftover, Process, Processes, Stream, Streams};
 use crate::workspace::lock;
+use crate::{WHOLE_LIMIT, Workspace};
 
 /// Runs commands for a [`Workspace`]. Each gets a fresh bash; only the directory carries over.
 #[derive(Debug, Clone, Copy)]
@@ -31,6 +32,25 @@ pub struct Command<'a> {
     pub streams: Streams,
     /// Whether later commands start where this one ends.
     pub moves_shell: bool,
+    /// Without one, the command can do all that the user can.
+    pub confinement: Option<&'a Confinement>,
+    pub env: &'a Env,
+}
+
+impl<'a> Command<'a> {
+    /// Unconfined, with merged output and no time limit. It does not move the shell.
+    pub fn new(text: &'a str, dir: &'a Path) -> Self {
+        let (timeout, streams) = (Duration::MAX, Streams::Merged);
+        Self { text, dir, timeout, streams, moves_shell: false, confinement: None, env: Env::NONE }
+    }
+}
+
+/// Each output is cut at [`WHOLE_LIMIT`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Captured {
+    pub ending: Ending,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -58,6 +78,12 @@ pub enum ShellError {
     DirectoryGone { old: PathBuf, new: PathBuf },
     #[error("The command was not run: it holds a NUL character, which bash cannot take. Use printf '\\0'.")]
     Nul,
+    #[error(
+        "The command was not run: the variable {0:?} has a name or value that an environment cannot hold."
+    )]
+    Variable(String),
+    #[error("The command was not run: {0}")]
+    Sandbox(io::Error),
     #[error("The command failed: {0}")]
     Io(#[from] io::Error),
 }
@@ -76,7 +102,7 @@ impl ShellError {
     pub fn fact(&self) -> Option<Fact> {
         match self {
             Self::DirectoryGone { new, .. } => Some(Fact::ShellMoved { cwd: new.clone() }),
-            Self::Nul | Self::Io(_) => None,
+            Self::Nul | Self::Variable(_) | Self::Sandbox(_) | Self::Io(_) => None,
         }
     }
 }
@@ -97,20 +123,17 @@ impl<'a> Shell<'a> {
         lock(self.dir).clone()
     }
 
-    /// Starts a command and leaves the waiting to the caller.
-    pub fn spawn(&self, command: &str, dir: &Path, streams: Streams) -> Result<Process, ShellError> {
-        self.start(command, dir, streams, None)
-    }
-
-    fn start(
+    async fn start(
         &self,
-        command: &str,
-        dir: &Path,
-        streams: Streams,
+        command: Command<'_>,
         interaction: Option<Interaction>,
     ) -> Result<Process, ShellError> {
-        if command.contains('\0') {
+        let Command { text, dir, .. } = command;
+        if text.contains('\0') {
             return Err(ShellError::Nul);
+        }
+        if let Some(name) = command.env.invalid() {
+            return Err(ShellError::Variable(name.to_owned()));
         }
         if !dir.is_dir() {
             let root = self.workspace.root();
@@ -118,7 +141,17 @@ impl<'a> Shell<'a> {
             lock(self.dir).clone_from(&new);
             return Err(ShellError::DirectoryGone { old: dir.to_owned(), new });
         }
-        Ok(self.processes.spawn(command, dir, streams, interaction)?)
+        let launch = match command.confinement {
+            Some(confinement) => Some(confinement.launch(text, dir).await.map_err(ShellError::Sandbox)?),
+            None => None,
+        };
+        if let Some(Confinement { sandbox, .. }) =
+            self.workspace.confinement().as_deref().filter(|_| launch.is_none())
+        {
+            sandbox.share_temp(text);
+            sandbox.sync_ports().await;
+        }
+        Ok(self.processes.spawn(command, launch, interaction)?)
     }
 
     /// Runs a command until its shell exits. Children that it leaves running live on until the workspace
@@ -143,6 +176,31 @@ impl<'a> Shell<'a> {
         self.run_with(command, Some(interaction), cancel, sink).await
     }
 
+    /// Runs a command on `input`, and collects its two outputs. What it leaves running is ended.
+    pub async fn capture(
+        &self,
+        command: Command<'_>,
+        input: Vec<u8>,
+        cancel: &CancellationToken,
+    ) -> Result<Captured, ShellError> {
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let collect = |stream, bytes: &[u8]| {
+            let output = if stream == Stream::Stdout { &mut stdout } else { &mut stderr };
+            output.extend(bytes.iter().take(WHOLE_LIMIT - output.len()));
+        };
+        let (sender, receiver) = tokio::sync::mpsc::unbounded_channel();
+        let _ = sender.send(input);
+        drop(sender);
+        let command = Command { streams: Streams::Separate, ..command };
+        let interaction = Interaction { terminal: false, input: receiver };
+        let Finished { ending, leftover, .. } =
+            self.run_interactive(command, interaction, cancel, collect).await?;
+        if let Some(leftover) = leftover {
+            leftover.stop().await;
+        }
+        Ok(Captured { ending, stdout, stderr })
+    }
+
     async fn run_with(
         &self,
         command: Command<'_>,
@@ -150,10 +208,10 @@ impl<'a> Shell<'a> {
         cancel: &CancellationToken,
         mut sink: impl FnMut(Stream, &[u8]),
     ) -> Result<Finished, ShellError> {
-        if cancel.is_cancelled() {
+        let Some(process) = cancel.run_until_cancelled(self.start(command, interaction)).await else {
             return Ok(Finished::cut_short(Ending::Interrupted));
-        }
-        let mut process = self.start(command.text, command.dir, command.streams, interaction)?;
+        };
+        let mut process = process?;
         let exit = tokio::select! {
             biased;
             () = cancel.cancelled() => Err(Ending::Interrupted),

@@ -52,8 +52,9 @@ const ENVIRONMENT: [(&str, &str); 17] = [
 /// These would load an rc file, send `cd` somewhere unexpected, or let gpg prompt on the user's terminal.
 const WITHHELD: [&str; 3] = ["BASH_ENV", "CDPATH", "GPG_TTY"];
 
-/// Returns at once, unless this process was started as a supervisor. Call it first in `main`.
+/// Returns at once, unless this process was started as a supervisor or for the sandbox. Call it first in `main`.
 pub fn supervise_if_asked() {
+    drover_sandbox::help_if_asked();
     if std::env::args_os().nth(1).is_some_and(|first| first == MARKER) {
         process::exit(i32::from(supervise().is_err()));
     }
@@ -132,7 +133,7 @@ fn reap(mut shell: Shell, socket: &UnixStream) {
 ///
 /// Keeping the command out of the arguments lifts their size limit, and stops `pkill -f` from matching the
 /// shell that runs it.
-fn start(Request { ends, dir, command }: Request) -> io::Result<Shell> {
+fn start(Request { ends, dir, command, wrapper, env }: Request) -> io::Result<Shell> {
     let mut note = File::from(rustix::io::fcntl_dupfd_cloexec(nameless_file()?, NOTE_FD)?);
     rustix::io::fcntl_setfd(&note, FdFlags::empty())?;
     note.write_all(&[&command[..], b"\0"].concat())?;
@@ -146,9 +147,20 @@ fn start(Request { ends, dir, command }: Request) -> io::Result<Shell> {
          {{ __status=$?; set +x; {tell}; }} 2>/dev/null; exit $__status"
     );
     let mut bash = Command::new("bash");
+    if !wrapper.is_empty() {
+        bash = drover_sandbox::wrap(&wrapper)?;
+        bash.arg("bash");
+    }
     bash.args(["--noprofile", "--norc", "-c", &script]).current_dir(&dir).env("PWD", &dir).envs(ENVIRONMENT);
     for name in WITHHELD {
         bash.env_remove(name);
+    }
+    for change in env {
+        let mut parts = change.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
+        match (parts.next().unwrap_or_default(), parts.next()) {
+            (name, Some(value)) => bash.env(name, value),
+            (name, None) => bash.env_remove(name),
+        };
     }
     let [stdin, stdout, stderr] = ends.streams;
     if ends.terminal {

@@ -1,6 +1,7 @@
 //! The messages on the socket between drover and a supervisor.
 //!
-//! A request is one byte that carries the command's three streams, then the directory and the command.
+//! A request is one byte that carries the command's three streams, then the directory, the command, and
+//! two lists that each end in an empty field: the sandbox's wrapper, and changes to the environment.
 //! drover closes its half to have everything ended. The supervisor sends [`Report`]s of three fields.
 //! Every field ends in NUL.
 
@@ -10,13 +11,16 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use drover_sandbox::Launch;
 use rustix::io::FdFlags;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
     SendFlags,
 };
+
+use super::Command;
 
 /// The command's ends of its stdin, stdout and stderr.
 pub(super) struct Ends {
@@ -29,6 +33,10 @@ pub(super) struct Request {
     pub(super) ends: Ends,
     pub(super) dir: PathBuf,
     pub(super) command: Vec<u8>,
+    /// Empty for an unconfined command.
+    pub(super) wrapper: Vec<OsString>,
+    /// In order: `NAME=value` to set, or `NAME` to remove.
+    pub(super) env: Vec<OsString>,
 }
 
 /// How the shell ended.
@@ -88,13 +96,26 @@ impl Request {
         // Nothing follows a request until it has been answered, so the buffer cannot take too much.
         let mut fields = BufReader::new(socket);
         let dir = OsString::from_vec(field(&mut fields)?).into();
-        Ok(Self { ends, dir, command: field(&mut fields)? })
+        let command = field(&mut fields)?;
+        Ok(Self { ends, dir, command, wrapper: list(&mut fields)?, env: list(&mut fields)? })
     }
 }
 
 /// The part of a request that follows its [`Ends`].
-pub(super) fn fields(dir: &Path, command: &str) -> Vec<u8> {
-    [dir.as_os_str().as_bytes(), b"\0", command.as_bytes(), b"\0"].concat()
+pub(super) fn fields(command: Command<'_>, launch: Option<&Launch>) -> Vec<u8> {
+    let (wrapper, sandbox_env) = launch.map_or((&[][..], &[][..]), |launch| (&launch.wrapper, &launch.env));
+    let set = |name: &OsStr, value: &OsStr| [name, value].join(OsStr::new("="));
+    let mut fields = vec![command.dir.into(), OsString::from(command.text)];
+    fields.extend(wrapper.iter().cloned().chain([OsString::new()]));
+    fields.extend(command.env.remove.iter().map(Into::into));
+    fields.extend(command.env.set.iter().map(|(name, value)| set(name.as_ref(), value.as_ref())));
+    fields.extend(sandbox_env.iter().map(|(name, value)| set(name, value)).chain([OsString::new()]));
+    fields.iter().flat_map(|field| [field.as_bytes(), b"\0"]).collect::<Vec<_>>().concat()
+}
+
+fn list(socket: &mut impl BufRead) -> io::Result<Vec<OsString>> {
+    let fields = std::iter::repeat_with(|| field(socket).map(OsString::from_vec));
+    fields.take_while(|field| !field.as_ref().is_ok_and(|field| field.is_empty())).collect()
 }
 
 /// Reads one field of a request. A request that was cut short is an error, so that half a command never runs.

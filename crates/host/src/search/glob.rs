@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::pattern::{Pattern, alternatives};
 use super::walk::walker;
 use super::{SearchError, Unreadable};
-use crate::paths;
+use crate::Workspace;
 
 /// A search for the files that match any of several globs.
 #[derive(Debug)]
@@ -24,10 +24,10 @@ pub struct Globs {
 
 impl Globs {
     /// Relative globs start at `folder`. One that starts with `!` excludes.
-    pub fn new(folder: &Path, globs: &[String]) -> Result<Self, SearchError> {
+    pub fn new(workspace: &Workspace, folder: &Path, globs: &[String]) -> Result<Self, SearchError> {
         let mut by_root: BTreeMap<PathBuf, Vec<Pattern>> = BTreeMap::new();
         for glob in globs.iter().filter(|glob| !glob.starts_with('!')).flat_map(|glob| alternatives(glob)) {
-            let (root, rest) = split_root(folder, &glob);
+            let (root, rest) = split_root(workspace, folder, &glob);
             by_root.entry(root).or_default().push(Pattern::parse(&rest)?);
         }
         let excluded = Pattern::parse_all(globs.iter().filter_map(|glob| glob.strip_prefix('!')))?.into();
@@ -84,10 +84,10 @@ impl Globs {
 }
 
 /// Moves a glob's leading folders, as far as they exist, into the root.
-fn split_root(folder: &Path, glob: &str) -> (PathBuf, String) {
+fn split_root(workspace: &Workspace, folder: &Path, glob: &str) -> (PathBuf, String) {
     let (mut root, mut rest) = (folder.to_owned(), None);
     for (slash, _) in glob.match_indices('/') {
-        let deeper = paths::resolve(folder, Path::new(&glob[..=slash]));
+        let deeper = workspace.resolve_from(folder, Path::new(&glob[..=slash]));
         if !deeper.is_dir() || glob[..slash].ends_with("**") {
             break;
         }

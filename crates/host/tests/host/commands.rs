@@ -24,7 +24,7 @@ pub(crate) const FAMILY: &str = "sleep 300 & plain=$!; (trap '' TERM; exec sleep
     echo $$ $plain $deaf $orphan";
 
 pub(crate) fn command<'a>(text: &'a str, dir: &'a std::path::Path) -> Command<'a> {
-    Command { text, dir, timeout: PATIENCE, streams: Streams::Merged, moves_shell: true }
+    Command { timeout: PATIENCE, moves_shell: true, ..Command::new(text, dir) }
 }
 
 pub(crate) async fn try_run(workspace: &Workspace, text: &str) -> Result<(Finished, String), ShellError> {

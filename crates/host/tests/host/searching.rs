@@ -24,7 +24,11 @@ fn glob(scratch: &Scratch, globs: &[&str]) -> Vec<String> {
         ControlFlow::Continue(())
     };
     assert!(
-        Globs::new(scratch.dir(), &globs).unwrap().run(&CancellationToken::new(), visit).unwrap().is_empty()
+        Globs::new(scratch, scratch.dir(), &globs)
+            .unwrap()
+            .run(&CancellationToken::new(), visit)
+            .unwrap()
+            .is_empty()
     );
     found
 }
