@@ -111,6 +111,14 @@ const BUILD_CACHES: &[(&[&str], &[&str])] = &[
     (&[], &["$GRADLE_USER_HOME/wrapper", "$GRADLE_USER_HOME/.tmp"]),
 ];
 
+/// A workspace may hold these, as a home folder or a repository of dotfiles does.
+const GIT_SETTINGS: &[&str] = &["~/.gitconfig", "$XDG_CONFIG_HOME/git/config", "$GIT_CONFIG_GLOBAL"];
+
+/// Only those that exist: git would stop at a placeholder.
+pub(crate) fn git_settings(variables: Variables<'_>) -> Vec<PathBuf> {
+    GIT_SETTINGS.iter().filter_map(|place| locate(place, variables)).filter(|file| file.is_file()).collect()
+}
+
 pub(crate) fn credential_stores(variables: Variables<'_>) -> Vec<PathBuf> {
     CREDENTIAL_STORES.iter().filter_map(|place| locate(place, variables)).collect()
 }

@@ -1,10 +1,11 @@
 //! What it takes to start one confined command, and what must last until that command is gone.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::Sandbox;
 use crate::placeholder::Placeholder;
+use crate::tripwire::Tripwire;
 
 /// Lower and upper case each have programs that read only them. SOCKS is served on the same port, but
 /// `ALL_PROXY` does not say so, because some HTTP clients refuse to start when it does.
@@ -40,16 +41,20 @@ pub struct Launch {
 #[derive(Debug, Default)]
 pub struct Lease {
     pub(crate) placeholders: Vec<Placeholder>,
-    /// Files that no placeholder can stand in for, and that are removed if the command made them.
-    pub(crate) forbidden: Vec<PathBuf>,
+    pub(crate) tripwires: Vec<Tripwire>,
     pub(crate) sandbox: Option<Sandbox>,
+}
+
+impl Lease {
+    /// Undoes what the command has done so far to the protected paths that could only be watched.
+    pub fn enforce(&self) {
+        self.tripwires.iter().for_each(Tripwire::reset);
+    }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        for file in &self.forbidden {
-            let _ = std::fs::remove_file(file);
-        }
+        self.enforce();
         self.placeholders.clear();
         if let Some(sandbox) = &self.sandbox {
             sandbox.command_ended();
@@ -70,6 +75,10 @@ pub(crate) fn environment(port: u16, bypass: &str, temp: &Path) -> Vec<(OsString
             options.push(format!(" -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"));
         }
         options.push(" -Daether.connector.http.useSystemProperties=true");
+        if cfg!(target_os = "macos") {
+            // Seatbelt does not take 127.0.0.1 for loopback on Java's usual IPv6 sockets.
+            options.push(" -Djava.net.preferIPv4Stack=true");
+        }
         (name, options)
     }));
     env.into_iter().map(|(name, value)| (name.into(), value)).collect()

@@ -21,6 +21,7 @@ mod sandbox;
 #[cfg(any(test, not(target_os = "linux")))]
 mod seatbelt;
 mod temp;
+mod tripwire;
 mod violation;
 
 #[cfg(target_os = "linux")]

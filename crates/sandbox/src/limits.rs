@@ -30,6 +30,7 @@ impl Limits {
             allow_read: Vec::new(),
         };
         git::protect(root, &mut limits);
+        limits.deny_write.extend(defaults::git_settings(&variable).iter().map(|path| literal(path)));
         limits.writable.extend(defaults::build_caches(&variable));
         limits.deny_read.extend(defaults::credential_stores(&variable).iter().map(|path| literal(path)));
         limits

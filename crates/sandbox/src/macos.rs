@@ -52,10 +52,7 @@ impl System {
     }
 
     pub(crate) fn launch(&self, limits: &Limits, _command: &str, _dir: &Path, _: bool) -> io::Result<Launch> {
-        let mut limits = limits.clone();
-        limits.writable = limits.roots();
-        // A command may create a writable folder, but not the ones above it.
-        limits.writable.retain(|root| root.exists() || std::fs::create_dir_all(root).is_ok());
+        let mut limits = seatbelt::as_on_disk(limits);
         limits.writable.push(self.temp.own.clone());
         Ok(Launch {
             wrapper: vec![SANDBOX_EXEC.into(), "-p".into(), seatbelt::profile(&limits)?.into()],

@@ -89,7 +89,8 @@ impl Matcher {
 #[derive(Debug)]
 pub(crate) struct Route {
     pub(crate) end: PathBuf,
-    links: Vec<PathBuf>,
+    /// Those that it passes through.
+    pub(crate) links: Vec<PathBuf>,
 }
 
 impl Route {

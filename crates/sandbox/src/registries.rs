@@ -1,6 +1,7 @@
 //! Finds the hosts that the user's own package managers are set to use.
 //!
-//! Nothing here reads or runs what is in the workspace, which the agent can write.
+//! Nothing here reads or runs what is in the workspace. A command can write to cargo's cache, though, so a host
+//! that is found here is only ever offered to the user by name.
 
 use std::ffi::OsString;
 use std::fs;

@@ -7,6 +7,19 @@ use std::path::Path;
 use crate::Limits;
 use crate::pattern::{Pattern, compile, is_within};
 
+/// Seatbelt's rules hold for paths that do not exist yet. So a glob in a missing folder is dropped, or
+/// `git init` could not write the config that later commands are kept from.
+pub(crate) fn as_on_disk(limits: &Limits) -> Limits {
+    let mut limits = Limits { writable: limits.roots(), ..limits.clone() };
+    // A command may create a writable folder, but not the ones above it.
+    limits.writable.retain(|root| root.exists() || std::fs::create_dir_all(root).is_ok());
+    limits.deny_write.retain(|glob| {
+        let Pattern { base, rest } = Pattern::parse(glob);
+        rest.is_none() || base.end.exists()
+    });
+    limits
+}
+
 /// `limits.writable` must hold real paths, as Seatbelt sees only those.
 pub(crate) fn profile(limits: &Limits) -> io::Result<String> {
     let [frozen, hidden, mut shown] =
@@ -24,9 +37,12 @@ pub(crate) fn profile(limits: &Limits) -> io::Result<String> {
     let bases = frozen.iter().chain(&hidden).flat_map(|pattern| pattern.base.end.ancestors());
     let pins: BTreeSet<_> = bases.filter(|folder| is_within(folder, &limits.writable)).collect();
     let roots: Vec<_> = roots.collect();
+    let sockets = |end| roots.iter().map(|root| format!("({end} unix-socket {root})")).collect();
 
     let rules = [
-        ("allow file-write* network-bind network-inbound network-outbound", roots),
+        ("allow network-bind network-inbound", sockets("local")),
+        ("allow network-outbound", sockets("remote")),
+        ("allow file-write*", roots),
         ("deny file-write*", filters(&frozen)?),
         ("deny file-read* file-write*", filters(&hidden)?.into_iter().map(except).collect()),
         ("deny file-write-unlink", pins.iter().map(|folder| path_filter("literal", folder)).collect()),
@@ -74,7 +90,11 @@ fn regex(glob: &str) -> String {
                     .map(|(at, _)| at + 1)
                     .find(|end| *end > start + 1)
                     .unwrap_or(rest.len());
-                (format!("[{}{}", if start == 2 { "^" } else { "" }, &rest[start..end]), end)
+                let members = &rest[start..end];
+                // A negated class does not match a slash, and a dash is plain only if it stays last.
+                let (most, last) =
+                    members.split_at(members.len() - if members.ends_with("-]") { 2 } else { 1 });
+                (if start == 2 { format!("[^{most}/{last}") } else { format!("[{members}") }, end)
             }
             '{' | '}' => {
                 depth += if first == '{' { 1 } else { -1 };
@@ -112,6 +132,37 @@ mod tests {
             std::fs::write(snapshot, &profile).unwrap();
         }
         assert_eq!(profile, std::fs::read_to_string(snapshot).unwrap(), "rerun with DROVER_BLESS=1");
+    }
+
+    /// Seatbelt's regular expressions are close to POSIX's extended ones, which `grep -E` reads.
+    #[test]
+    fn a_regex_matches_what_its_glob_does() {
+        let globs = r"**/.env *.key a/**/b a/**/*.rs ?.x [a-c].x [!a].x [!d-].x []x].x {a,b/c}/d {**/a,b} \*.x a+(b)|$^ a,b é?";
+        let paths = "a b a/b a/c/b a/c/d.rs a/d b/c/d c/a .env c/d/.env .env.example xenv k.key a/k.key a.x d.x \
+            ].x ab.x /.x *.x a+(b)|$^ aab a,b éa é";
+        for glob in globs.split(' ') {
+            let (set, pattern) = (compile(&[glob.into()]).unwrap(), format!("^{}$", regex(glob)));
+            let expected: Vec<_> = paths.split(' ').filter(|path| set.is_match(path)).collect();
+            let mut grep = std::process::Command::new("sh");
+            grep.args(["-c", r#"printf '%s\n' "$@" | LC_ALL=C grep -E -- "$0""#, &pattern]);
+            let found = String::from_utf8(grep.args(paths.split(' ')).output().unwrap().stdout).unwrap();
+            assert!(!expected.is_empty(), "no path tries {glob}");
+            assert_eq!(found.lines().collect::<Vec<_>>(), expected, "{glob} as {pattern}");
+        }
+    }
+
+    #[test]
+    fn a_repository_is_sealed_once_it_exists() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        let is_sealed = || {
+            let mut limits = Limits::default();
+            crate::git::protect(&root, &mut limits);
+            profile(&as_on_disk(&limits)).unwrap().contains("hooks")
+        };
+        assert!(!is_sealed());
+        std::fs::create_dir(root.join(".git")).unwrap();
+        assert!(is_sealed());
     }
 
     #[test]

@@ -14,6 +14,9 @@ const SIGNS: &[(&str, Sign)] = &[
     ("permission denied", Sign::Denied),
     ("operation not permitted", Sign::Denied),
     ("no such file", Sign::Missing),
+    // To git, a hidden file is a device.
+    ("can only add regular files", Sign::Missing),
+    ("unsupported file type", Sign::Missing),
 ];
 /// cargo, for one, gives the cause a few lines below the path.
 const LINES_BEFORE: usize = 4;
@@ -27,7 +30,7 @@ enum Sign {
     Mount,
     /// A read; or a write, where there are no mounts.
     Denied,
-    /// A read in a hidden folder.
+    /// A read of what is hidden, which is then not found as it was.
     Missing,
 }
 

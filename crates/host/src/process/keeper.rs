@@ -154,6 +154,8 @@ impl Keeper {
         if matches!(outcome, Some(Report::Exited { leftover: false, .. })) {
             // Whoever looks at the workspace next must not find the sandbox's placeholders.
             self.lease = None;
+        } else if let Some(lease) = &self.lease {
+            lease.enforce();
         }
         if let Some(outcome) = outcome {
             let _ = self.outcome.send(outcome);

@@ -8,6 +8,8 @@ mod output;
 mod patches;
 mod reading;
 mod repositories;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod scratch;
 mod searching;
 mod staleness;

@@ -89,6 +89,10 @@ pub(super) fn for_command(
     seals.iter().for_each(|folder| options.add("--remount-ro", &[folder]));
 
     if rustix::process::geteuid().is_root() {
+        if restrict::abi() < restrict::RENAMES {
+            // Nothing else would keep root out of bwrap's own process, which has the host's mounts.
+            options.add("--unshare-user", &[]);
+        }
         options.add("--cap-drop", &[&"ALL"]);
         restrict::ROOTS_CAPABILITIES.iter().for_each(|(name, _)| options.add("--cap-add", &[name]));
     }

@@ -9,9 +9,10 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Output};
 use std::sync::{Arc, Mutex, mpsc};
 
-use landlock::{Ruleset, RulesetAttr, Scope};
+use landlock::{Ruleset, RulesetAttr, RulesetCreated, Scope};
 
 use super::Executable;
+use super::restrict::allowing_moves;
 use crate::lock;
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -27,9 +28,11 @@ pub(super) struct Domain {
 impl Domain {
     pub(super) fn new(executable: Executable, namespaces: Vec<OwnedFd>) -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel::<Job>();
+        let will_mount = !namespaces.is_empty();
         std::thread::Builder::new().name("sandbox".into()).spawn(move || {
             let scoped = Ruleset::default().scope(Scope::Signal | Scope::AbstractUnixSocket);
-            if let Err(error) = scoped.and_then(|ruleset| ruleset.create()?.restrict_self()) {
+            let ruleset = scoped.and_then(if will_mount { Ruleset::create } else { allowing_moves });
+            if let Err(error) = ruleset.and_then(RulesetCreated::restrict_self) {
                 tracing::warn!(%error, "commands will be able to signal other processes");
             }
             queue.into_iter().for_each(|job| job());

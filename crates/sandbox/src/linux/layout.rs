@@ -11,6 +11,7 @@ use crate::Limits;
 use crate::pattern::{Matcher, Pattern, Route, is_within};
 use crate::placeholder::Placeholder;
 use crate::temp::{self, Temp};
+use crate::tripwire::Tripwire;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
@@ -28,6 +29,10 @@ pub(super) struct Layout {
     pub(super) reserved: Vec<PathBuf>,
     pub(super) hidden: Vec<PathBuf>,
     pub(super) shown: Vec<PathBuf>,
+    /// The links on the way to what is frozen or hidden.
+    links: BTreeSet<PathBuf>,
+    /// Those that would be `reserved`, if a placeholder were not in the way.
+    watched: Vec<PathBuf>,
 }
 
 impl Layout {
@@ -54,7 +59,9 @@ impl Layout {
         let exceptions = Matcher::new(&allowed)?;
         let matches =
             expander.matches(&denied, workspace)?.into_iter().filter(|path| !exceptions.covers(path));
-        let all = plain(&denied).chain(matches.map(|path| Route::to(&path).end));
+        let routes: Vec<Route> = matches.map(|path| Route::to(&path)).collect();
+        self.note_links(&denied, &routes);
+        let all = plain(&denied).chain(routes.into_iter().map(|route| route.end));
         self.hidden = all.filter(|path| path.exists() && !exceptions.covers(path)).collect();
 
         let is_related = |base: &Path, hidden: &Path| base.starts_with(hidden) || hidden.starts_with(base);
@@ -76,9 +83,11 @@ impl Layout {
         let mut denied = Pattern::all(&limits.deny_write);
         let is_related =
             |base: &Path| self.roots.iter().any(|root| base.starts_with(root) || root.starts_with(base));
-        denied.retain(|pattern| is_related(&pattern.base.end));
+        denied.retain(|pattern| is_related(&pattern.base.end) || pattern.base.has_link_in(&self.roots));
         let matches = expander.matches(&denied, workspace)?;
-        self.frozen = matches.iter().map(|path| Route::to(path).end).filter(|path| path.exists()).collect();
+        let routes: Vec<Route> = matches.iter().map(|path| Route::to(path)).collect();
+        self.note_links(&denied, &routes);
+        self.frozen = routes.into_iter().map(|route| route.end).filter(|path| path.exists()).collect();
         // In order, so that a folder comes before what it holds.
         for path in BTreeSet::from_iter(plain(&denied)) {
             let absent =
@@ -95,6 +104,11 @@ impl Layout {
             }
         }
         Ok(())
+    }
+
+    fn note_links(&mut self, patterns: &[Pattern], matches: &[Route]) {
+        let plain = patterns.iter().filter(|pattern| pattern.rest.is_none()).map(|pattern| &pattern.base);
+        self.links.extend(plain.chain(matches).flat_map(|route| route.links.clone()));
     }
 
     pub(super) fn state(&self, path: &Path) -> State {
@@ -129,14 +143,31 @@ impl Layout {
         folders.filter(|folder| is_writable(folder) && folder.parent().is_some_and(is_writable)).collect()
     }
 
-    /// git takes hooks and config from wherever `commondir` says, and stops if a folder has that name.
-    pub(super) fn forbidden(&self) -> Vec<PathBuf> {
-        let configs = self
-            .frozen
-            .iter()
-            .filter(|path| path.ends_with("config") && path.with_file_name("HEAD").exists());
-        let pointers = configs.map(|config| config.with_file_name("commondir"));
-        pointers.filter(|path| self.state(path) == State::Writable && !path.exists()).collect()
+    /// `git clone` and most project generators refuse a folder that is not empty, so in an empty workspace a
+    /// missing path is only watched, unless the command names it.
+    pub(super) fn keep_empty(&mut self, workspace: &Path, command: &str) {
+        let is_empty = |mut entries: fs::ReadDir| {
+            entries.all(|entry| entry.is_ok_and(|entry| entry.file_name() == ".git"))
+        };
+        if fs::read_dir(workspace).is_ok_and(is_empty) {
+            let is_spared = |path: &mut PathBuf| {
+                path.parent() == Some(workspace)
+                    && path.file_name().is_some_and(|name| !command.contains(&*name.to_string_lossy()))
+            };
+            self.watched = self.reserved.extract_if(.., is_spared).collect();
+            self.frozen.retain(|path| !self.watched.contains(path));
+        }
+    }
+
+    /// For the protected paths that no mount covers.
+    pub(super) fn tripwires(&self) -> Vec<Tripwire> {
+        // git takes hooks and config from wherever `commondir` says, and stops if a folder has that name.
+        let is_gits = |path: &&PathBuf| path.ends_with("config") && path.with_file_name("HEAD").exists();
+        let pointers = self.frozen.iter().filter(is_gits).map(|config| config.with_file_name("commondir"));
+        let absent = pointers.filter(|path| !path.exists()).chain(self.watched.iter().cloned());
+        let paths =
+            absent.chain(self.links.iter().cloned()).filter(|path| self.state(path) == State::Writable);
+        paths.map(|path| Tripwire { link: fs::read_link(&path).ok(), path }).collect()
     }
 
     pub(super) fn has_private_tmp(&self) -> bool {

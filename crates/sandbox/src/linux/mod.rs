@@ -99,12 +99,12 @@ impl System {
         let mut layout = Layout::of(limits, &self.temp, &mut lock(&self.expander))?;
         let port = self.proxy_listener.local_addr()?.port();
         let executable = self.domain.executable();
-        let mut rules =
-            Rules { executable: executable.0.as_raw_fd(), writable: layout.open_roots(), alone: None };
+        let mut rules = Rules { executable: executable.0.as_raw_fd(), alone: None };
         let (mut wrapper, mut lease) = (Vec::new(), Lease::default());
         let mut env = if let Some(bwrap) = &self.bwrap {
-            if restrict::abi() < restrict::UNIX_SOCKETS {
-                layout.hidden.extend(unix_sockets::places(&layout.roots));
+            layout.hidden.extend(unix_sockets::places(&layout.roots));
+            if let Some(workspace) = limits.writable.first() {
+                layout.keep_empty(workspace, command);
             }
             for path in &layout.reserved {
                 self.helper.tell(REMOVE_PLACEHOLDER, path)?;
@@ -121,14 +121,15 @@ impl System {
                     }
                 }
             }
-            lease.forbidden = layout.forbidden();
+            lease.tripwires = layout.tripwires();
             let shown = layout.has_private_tmp().then(|| self.tmp.show(&layout, command, dir));
             wrapper = bwrap::for_command(bwrap, &layout, &self.temp, shown.as_deref(), dir)?;
             launch::environment(port, launch::LOOPBACK, &self.temp.own)
         } else {
             let mut ports = if has_company { self.network.confined_ports(&self.domain) } else { Vec::new() };
             ports.push(port);
-            rules.alone = Some(Alone { hidden: layout.hidden, shown: layout.shown, ports });
+            let writable = layout.open_roots();
+            rules.alone = Some(Alone { writable, hidden: layout.hidden, shown: layout.shown, ports });
             // Loopback too goes through the proxy, which can tell a confined server from the user's own.
             launch::environment(port, "", &self.temp.own)
         };

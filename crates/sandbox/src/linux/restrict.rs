@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, BitFlags, NetPort, Ruleset, RulesetAttr, RulesetCreatedAttr,
-    path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, BitFlags, NetPort, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
 use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
@@ -42,13 +42,13 @@ const DEVICES: [&str; 7] =
 pub(super) struct Rules {
     /// The descriptor that this process was started through.
     pub(super) executable: RawFd,
-    pub(super) writable: Vec<PathBuf>,
     /// What else Landlock must do when bwrap has done nothing.
     pub(super) alone: Option<Alone>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Alone {
+    pub(super) writable: Vec<PathBuf>,
     pub(super) hidden: Vec<PathBuf>,
     pub(super) shown: Vec<PathBuf>,
     /// The TCP ports that may be connected to.
@@ -78,34 +78,36 @@ pub(crate) fn run() -> ! {
 }
 
 fn restrict() -> Result<(), Box<dyn Error>> {
-    let Rules { executable, writable, alone } = serde_json::from_str(&std::env::var(VARIABLE)?)?;
+    let Rules { executable, alone } = serde_json::from_str(&std::env::var(VARIABLE)?)?;
     // SAFETY: the descriptor was inherited, and nothing in this process uses it.
     unsafe { libc::close(executable) };
     match &alone {
-        Some(alone) => restrict_alone(&writable, alone)?,
-        None if abi() >= RENAMES => restrict_inside_bwrap(&writable)?,
+        Some(alone) => restrict_alone(alone)?,
+        None if abi() >= RENAMES => restrict_inside_bwrap()?,
         None => {}
     }
     seccomp::apply(alone.is_some())?;
     Ok(block_signals(false)?)
 }
 
-/// Mounts do not stop a connection to a socket. Being in a domain also bars the way into other processes.
-fn restrict_inside_bwrap(writable: &[PathBuf]) -> Result<(), Box<dyn Error>> {
-    Ruleset::default()
-        .handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?
-        .create()?
-        // Every domain refuses moves between folders, unless it allows them.
-        .add_rules(path_beneath_rules(["/"], AccessFs::Refer))?
-        .add_rules(path_beneath_rules(writable, AccessFs::ResolveUnix))?
-        .restrict_self()?;
-    Ok(())
+/// A domain of its own keeps a command out of the processes that started it, which have the host's mounts.
+///
+/// Below the session's domain it must have no rule on files. With one, the kernel would take the session's
+/// silence for a ban on moving files between folders, and the session's cannot speak, as that forbids mounts.
+fn restrict_inside_bwrap() -> Result<(), RulesetError> {
+    let ruleset = match abi() {
+        SCOPES.. => Ruleset::default().scope(Scope::AbstractUnixSocket)?.create()?,
+        _ => allowing_moves(Ruleset::default())?,
+    };
+    ruleset.restrict_self().map(drop)
 }
 
-fn restrict_alone(
-    writable: &[PathBuf],
-    Alone { hidden, shown, ports }: &Alone,
-) -> Result<(), Box<dyn Error>> {
+/// Where any domain has rules on files, each refuses moves between folders unless it allows them.
+pub(super) fn allowing_moves(ruleset: Ruleset) -> Result<RulesetCreated, RulesetError> {
+    ruleset.handle_access(AccessFs::Refer)?.create()?.add_rules(path_beneath_rules(["/"], AccessFs::Refer))
+}
+
+fn restrict_alone(Alone { writable, hidden, shown, ports }: &Alone) -> Result<(), Box<dyn Error>> {
     let all: BitFlags<AccessFs> = AccessFs::from_all(ABI::V9) & !AccessFs::IoctlDev;
     let mut readable = shown.clone();
     around(Path::new("/"), hidden, &mut readable);

@@ -1,4 +1,4 @@
-//! Finds the host's Unix sockets, to hide them on kernels whose Landlock cannot refuse them.
+//! Finds the host's Unix sockets, to hide them, since a read-only mount does not stop a connection.
 //!
 //! seccomp could refuse every Unix socket, but Python's `multiprocessing` and many build tools need their own.
 
