@@ -36,6 +36,11 @@ pub(crate) enum Command {
     /// See the tools that a model can call
     #[command(subcommand)]
     Tools(ToolsCommand),
+    /// See what would run unasked, and trust a project's settings
+    #[command(subcommand)]
+    Policy(crate::policy::Command),
+    /// Check the set-up: settings, model, sandbox and tools. Exit 1 if something is broken
+    Doctor(crate::doctor::Flags),
     /// Keep providers' API keys
     #[command(subcommand)]
     Auth(crate::auth::Command),
@@ -86,11 +91,11 @@ pub(crate) struct Exec {
     /// Make no further request once this run has cost this much (exit 3)
     #[arg(long, value_name = "USD", value_parser = dollars)]
     pub(crate) max_budget_usd: Option<f64>,
-    /// Read these settings over those in ~/.drover/settings.json
-    #[arg(long, value_name = "PATH")]
-    pub(crate) settings: Option<PathBuf>,
     #[command(flatten)]
-    pub(crate) authority: Authority,
+    pub(crate) authority: AuthorityFlags,
+    /// Ask for approvals, at the terminal or over stream-json, where they would be denied
+    #[arg(long, help_heading = "Permissions")]
+    pub(crate) ask: bool,
     #[command(flatten)]
     pub(crate) model: ModelFlags,
     #[command(flatten)]
@@ -177,17 +182,32 @@ pub(crate) enum Format {
 
 #[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Permissions")]
-pub(crate) struct Authority {
+pub(crate) struct AuthorityFlags {
     /// What may run: off only reads, low also edits, medium also builds, tests and commits, high is all
-    #[arg(long, value_name = "LEVEL", default_value = "off", ignore_case = true,
+    #[arg(long, value_name = "LEVEL", ignore_case = true,
         value_parser = named::<Autonomy>(&["off", "low", "medium", "high"]))]
-    pub(crate) auto: Autonomy,
-    /// Run everything unchecked. Only for a machine that you can throw away
+    pub(crate) auto: Option<Autonomy>,
+    /// Ask nothing, and use no sandbox. Only for a machine that you can throw away
     #[arg(long, conflicts_with = "auto")]
     pub(crate) skip_permissions_unsafe: bool,
+    /// Let commands and FetchUrl reach this host; `*.example.com` covers subdomains (repeatable)
+    #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = domain)]
+    pub(crate) allow_domain: Vec<String>,
+    #[command(flatten)]
+    pub(crate) place: PlaceFlags,
+}
+
+#[derive(Debug, Default, Args)]
+pub(crate) struct PlaceFlags {
     /// Work in this directory. Paths in other flags stay relative to the current one
     #[arg(long, value_name = "PATH")]
     pub(crate) cwd: Option<PathBuf>,
+    /// Read these settings over the project's and your own
+    #[arg(long, value_name = "PATH")]
+    pub(crate) settings: Option<PathBuf>,
+    /// Trust the project's settings for this run, with all that they run or allow
+    #[arg(long)]
+    pub(crate) trust: bool,
 }
 
 #[derive(Debug, Args)]
@@ -341,7 +361,7 @@ pub(crate) enum ScriptCommand {
         #[arg(long, value_name = "NAME=TEXT", value_parser = assignment)]
         input: Vec<(String, String)>,
         #[command(flatten)]
-        authority: Authority,
+        authority: AuthorityFlags,
     },
 }
 
@@ -367,6 +387,10 @@ where
 fn task(text: &str) -> Result<String, &'static str> {
     let is_flag = text.len() > 1 && text.starts_with('-') && !text.contains(char::is_whitespace);
     if is_flag { Err("there is no such flag") } else { Ok(text.into()) }
+}
+
+fn domain(text: &str) -> Result<String, String> {
+    drover_policy::DomainPattern::new(text).map(|_| text.into())
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

@@ -36,11 +36,11 @@ pub(crate) async fn run(
     }
     let ran = async {
         ready?;
-        let mut settings = place::settings(args.settings.as_deref())?;
+        let dir = place::directory(args.authority.place.cwd.as_deref())?;
+        let mut settings = place::settings(&dir, &args.authority.place)?;
         if let Some(folder) = &args.worktree_dir {
             settings.worktree_folder = Some(std::path::absolute(folder).map_err(Failure::usage)?);
         }
-        let dir = place::directory(args.authority.cwd.as_deref())?;
         require_worktree(&args, &dir)?;
         let worktree =
             args.worktree.as_ref().map(|branch| enter(&dir, branch.as_deref(), &settings)).transpose()?;
@@ -71,6 +71,13 @@ async fn execute(
     let earlier = earlier_session(&args.session, &store, &place)?;
     let (toolbox, more_tools) = tools::choose(&args.tools)?;
     let streamed = args.input_format == InputFormat::StreamJson;
+    if args.ask && !streamed && !terminal::is_attended() {
+        return Err(Failure::usage("--ask needs a terminal, or --input-format stream-json"));
+    }
+    if args.ask {
+        place.authority.attend();
+    }
+    place.warn();
     let input = Input::read(&args, earlier.is_some(), opening.is_none() && !args.list_tools)?;
 
     // Nothing is written until all is known to be in order, so a mistake leaves no empty session behind.
@@ -128,8 +135,7 @@ async fn execute(
     let (interrupt, updates) = (interrupts::watch()?, gate.journal().follow());
     let session = Session::open(gate.clone(), seats.main, seats.planner)?;
     report.begin(gate.journal(), dir, saving);
-    let may_change =
-        args.authority.skip_permissions_unsafe || args.authority.auto > drover_protocol::Autonomy::Off;
+    let may_change = place.authority.level() > drover_protocol::Autonomy::Off;
     Client { report, interrupt, usual, streamed, may_change }.converse(session, updates, opening).await
 }
 

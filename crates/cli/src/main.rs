@@ -2,6 +2,7 @@
 
 mod args;
 mod auth;
+mod doctor;
 mod exec;
 mod exit;
 mod interactive;
@@ -9,6 +10,7 @@ mod interrupts;
 mod logging;
 mod models;
 mod place;
+mod policy;
 mod script;
 mod secrets;
 mod session;
@@ -48,6 +50,8 @@ fn run(cli: Cli) -> Result<Exit, Failure> {
             Command::Tools(command) => tools::run(command),
             Command::Script(command) => script::run(command).await,
             Command::Models(command) => models::run(command).await,
+            Command::Policy(command) => policy::run(command).await,
+            Command::Doctor(flags) => doctor::run(flags).await,
             Command::Auth(command) => auth::run(command).await,
             Command::Secrets(command) => secrets::run(command),
             Command::Shield(command) => shield::run(command).await,

@@ -8,7 +8,7 @@ use crate::exit::{Exit, Failure};
 use crate::{place, terminal};
 
 pub(crate) async fn run(ModelsCommand::Default { json }: ModelsCommand) -> Result<Exit, Failure> {
-    let settings = place::settings(None)?;
+    let settings = place::settings(&place::directory(None)?, &Default::default())?;
     let model = choose(settings.main.model.as_deref(), None).await?;
     let line = match json {
         true => {

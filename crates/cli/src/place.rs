@@ -1,24 +1,26 @@
-//! Where a command works: drover's home, the workspace, and the policy over them.
+//! Where a command works: drover's home, the workspace, and the authority over them.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use drover_config::Settings;
-use drover_engine::{Equipment, Journal, Options, Saving, Toolbox};
+use drover_config::{Settings, Sources};
+use drover_engine::{Authority, Equipment, Journal, Options, Saving, Terms, Toolbox};
 use drover_host::{Spill, Workspace};
-use drover_policy::{Policy, Scope};
 use tempfile::TempDir;
 
-use crate::args::Authority;
+use crate::args::{AuthorityFlags, PlaceFlags};
 use crate::exit::Failure;
 
 /// The folder for large outputs.
 pub(crate) const SPILL: &str = "spill";
 
+/// The sandbox ends when this is dropped.
 pub(crate) struct Place {
     pub(crate) options: Arc<Options>,
     pub(crate) workspace: Arc<Workspace>,
-    policy: Policy,
+    pub(crate) authority: Arc<Authority>,
+    /// The level that the flags asked for, which a cap may have lowered.
+    wanted: drover_protocol::Autonomy,
     /// Holds what a run that keeps no record must write, and goes when the run does.
     _scratch: Option<TempDir>,
 }
@@ -27,7 +29,7 @@ impl Place {
     /// `dir` has its symlinks resolved.
     pub(crate) fn new(
         dir: PathBuf,
-        authority: &Authority,
+        flags: &AuthorityFlags,
         settings: Settings,
         saving: Saving,
     ) -> Result<Self, Failure> {
@@ -37,31 +39,84 @@ impl Place {
             scratch.map_err(|error| Failure::runtime(format!("cannot make a temporary folder: {error}")))?;
         let writable = scratch.as_ref().map_or(home.as_path(), TempDir::path).to_owned();
         let workspace = Arc::new(Workspace::new(dir, Spill::new(writable.join(SPILL))));
-        let policy = Policy {
-            autonomy: authority.auto,
-            skip_permissions: authority.skip_permissions_unsafe,
-            scope: Scope::Any,
-            workspace: workspace.root().into(),
-            home: std::env::home_dir().map(real),
-            protected: vec![real(home.clone())],
-        };
         let options = Arc::new(Options { settings, home, scratch: writable, env: variable });
-        Ok(Self { options, workspace, policy, _scratch: scratch })
+        let skip_permissions = flags.skip_permissions_unsafe;
+        let wanted =
+            if skip_permissions { drover_protocol::Autonomy::High } else { flags.auto.unwrap_or_default() };
+        let terms = Terms { level: wanted, skip_permissions, domains: flags.allow_domain.clone() };
+        let authority =
+            Authority::new(Arc::clone(&options), workspace.root(), terms).map_err(Failure::usage)?;
+        if let Some(file) = authority.permissions().no_skipping.as_ref().filter(|_| skip_permissions) {
+            return Err(Failure::usage(format!(
+                "{} forbids --skip-permissions-unsafe. Use --auto",
+                file.display()
+            )));
+        }
+        Ok(Self { options, workspace, authority, wanted, _scratch: scratch })
+    }
+
+    /// The place that the flags name.
+    pub(crate) fn chosen(flags: &AuthorityFlags, saving: Saving) -> Result<Self, Failure> {
+        let dir = directory(flags.place.cwd.as_deref())?;
+        let settings = settings(&dir, &flags.place)?;
+        Self::new(dir, flags, settings, saving)
     }
 
     /// A place from which to look at a session that was made in `dir`.
     pub(crate) fn for_looking(dir: PathBuf) -> Result<Self, Failure> {
-        Self::new(dir, &Authority::default(), settings(None)?, Saving::On)
+        let settings = settings(&dir, &PlaceFlags::default())?;
+        Self::new(dir, &AuthorityFlags::default(), settings, Saving::On)
     }
 
+    /// What the user asked for, in flags or settings, and does not get.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let withheld = self.options.settings.withheld.iter().map(|withheld| {
+            format!(
+                "this project is not trusted, so its settings for {} are left out. \
+                See `drover policy trust`, or pass --trust",
+                withheld.keys().join(", ")
+            )
+        });
+        let cap = self.authority.cap();
+        let capped =
+            (self.wanted > cap).then(|| format!("`maxAutonomyLevel` keeps this run at {}", cap.name()));
+        withheld.chain(capped).chain(self.authority.permissions().warnings.iter().cloned()).collect()
+    }
+
+    pub(crate) fn warn(&self) {
+        self.warnings().iter().for_each(|warning| crate::terminal::note(&format!("warning: {warning}")));
+    }
+
+    /// A tool that a rule denies outright is left out, so that the model spends nothing on it.
     pub(crate) fn equip(&self, journal: Journal, toolbox: Toolbox) -> Equipment {
-        let (workspace, options) = (Arc::clone(&self.workspace), Arc::clone(&self.options));
-        Equipment { journal: Arc::new(journal), workspace, toolbox, policy: self.policy.clone(), options }
+        let rules = drover_policy::Rules(self.authority.permissions().rules.clone());
+        Equipment {
+            journal: Arc::new(journal),
+            workspace: Arc::clone(&self.workspace),
+            toolbox: toolbox.keeping(|tool| !rules.remove(tool)),
+            authority: Arc::clone(&self.authority),
+            options: Arc::clone(&self.options),
+        }
     }
 }
 
-pub(crate) fn settings(named: Option<&Path>) -> Result<Settings, Failure> {
-    Settings::load(&home()?, named).map_err(Failure::usage)
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.authority.shutdown();
+    }
+}
+
+/// Every layer of settings for work in `dir`.
+pub(crate) fn settings(dir: &Path, flags: &PlaceFlags) -> Result<Settings, Failure> {
+    let managed = std::env::var_os("DROVER_MANAGED_SETTINGS").filter(|path| !path.is_empty());
+    let sources = Sources {
+        home: &home()?,
+        project: &drover_host::git::root_of(dir),
+        named: flags.settings.as_deref(),
+        managed: managed.as_ref().map(Path::new),
+        trust: flags.trust,
+    };
+    Settings::load(&sources).map_err(Failure::usage)
 }
 
 /// drover's own folder.
@@ -84,8 +139,4 @@ pub(crate) fn directory(chosen: Option<&Path>) -> Result<PathBuf, Failure> {
 
 pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
-}
-
-fn real(path: PathBuf) -> PathBuf {
-    path.canonicalize().unwrap_or(path)
 }

@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use drover_engine::{Gate, Journal, Saving, Toolbox};
-use drover_protocol::{Call, CallInput, Event, Outcome, Update};
+use drover_protocol::{Call, CallInput, Event, Outcome, Progress, Update};
 use drover_tools::ScriptTool;
 use serde_json::json;
 
 use crate::args::ScriptCommand;
 use crate::exit::{Exit, Failure};
-use crate::place::{self, Place};
+use crate::place::Place;
 use crate::{interrupts, terminal};
 
 const CALL_ID: &str = "script";
@@ -25,12 +25,8 @@ pub(crate) async fn run(
         input: CallInput::Json(json!({"code": code, "inputs": inputs})),
     };
 
-    let place = Place::new(
-        place::directory(authority.cwd.as_deref())?,
-        &authority,
-        place::settings(None)?,
-        Saving::Off,
-    )?;
+    let place = Place::chosen(&authority, Saving::Off)?;
+    place.warn();
     let interrupt = interrupts::watch()?;
     let unwritten = Arc::new(Mutex::new(Ok(())));
     let (stop, failure) = (interrupt.clone(), Arc::clone(&unwritten));
@@ -49,6 +45,9 @@ pub(crate) async fn run(
     let follow = async {
         let mut denied = false;
         while let Some(update) = updates.recv().await {
+            if let Update::Progress(Progress::Warning { message }) = &update {
+                terminal::note(&format!("warning: {message}"));
+            }
             let Update::Entry(entry) = update else { continue };
             let Event::CallEnded { id, outcome, text, .. } = &entry.event else { continue };
             denied |= *outcome == Outcome::Denied;

@@ -46,7 +46,7 @@ pub(crate) async fn run(command: SessionCommand) -> Result<Exit, Failure> {
             let Some(Command::Exec(mut args)) = Cli::parse_from(["drover", "exec"]).command else {
                 unreachable!("it is exec")
             };
-            (args.session.session_id, args.authority.cwd) = (Some(id), Some(dir));
+            (args.session.session_id, args.authority.place.cwd) = (Some(id), Some(dir));
             exec::run(
                 *args,
                 Some(Operation::Compact { instructions: instructions.unwrap_or_default() }),

@@ -1,13 +1,14 @@
-//! Reads the settings files and lays them over each other.
+//! Lays the settings' plain values over each other.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use drover_protocol::Effort;
 use serde_json::Value;
 
-use crate::read_text;
+use crate::json::{get, set};
+use crate::layers::{self, Layer, SettingsError, Sources};
+use crate::trust::Withheld;
 
 /// The settings in force. Keys that drover does not know are ignored.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -29,6 +30,9 @@ pub struct Settings {
     pub spec_folder: Option<PathBuf>,
     pub worktree_folder: Option<PathBuf>,
     pub web_search: Option<SearchService>,
+    /// What the project's settings ask for, and do not get until the user trusts them.
+    pub withheld: Option<Withheld>,
+    layers: Vec<Layer>,
 }
 
 /// A model and its effort, either of which may be left open.
@@ -45,41 +49,25 @@ pub enum SearchService {
     Brave { url: Option<String> },
 }
 
-/// A settings file that cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot use the settings in {}: {reason}", path.display())]
-pub struct SettingsError {
-    path: PathBuf,
-    reason: String,
-}
-
 impl Settings {
-    /// Reads, strongest first: the file named by `--settings`, then the user's own.
-    ///
-    /// A project's file is not read, since it could send the code to a model that the user did not choose.
-    ///
     /// # Errors
     /// A file is broken, or the named one is missing.
-    pub fn load(drover_home: &Path, named: Option<&Path>) -> Result<Self, SettingsError> {
-        let mut settings = Self::default();
-        settings.overlay(&drover_home.join("settings.json"), false)?;
-        named.into_iter().try_for_each(|path| settings.overlay(path, true))?;
-        Ok(settings)
+    pub fn load(sources: &Sources) -> Result<Self, SettingsError> {
+        let (layers, withheld) = layers::read(sources)?;
+        let mut settings = Self { withheld, ..Self::default() };
+        for layer in layers.iter().rev() {
+            settings.take(&layer.value).map_err(|reason| layer.fault(reason))?;
+        }
+        Ok(Self { layers, ..settings })
     }
 
-    fn overlay(&mut self, path: &Path, required: bool) -> Result<(), SettingsError> {
-        match read_text(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && !required => Ok(()),
-            text => text.map_err(|error| error.to_string()).and_then(|text| self.take(&parse_json(&text)?)),
-        }
-        .map_err(|reason| SettingsError { path: path.into(), reason })
+    /// Each file that was read, the strongest first.
+    pub fn layers(&self) -> &[Layer] {
+        &self.layers
     }
 
     /// Takes every value that `file` sets.
     fn take(&mut self, file: &Value) -> Result<(), String> {
-        if !(file.is_object() || file.is_null()) {
-            return Err("the file must hold one object, in braces".into());
-        }
         let section = |key| get(file, key).unwrap_or(&Value::Null);
         // Droid keeps these either among its session defaults or at the top.
         for object in [section("sessionDefaultSettings"), file] {
@@ -151,32 +139,4 @@ impl ModelChoice {
             serde_json::from_value(value.as_str()?.to_ascii_lowercase().into()).ok()
         })
     }
-}
-
-/// Parses JSON that may have comments and trailing commas. An empty text is `null`.
-///
-/// # Errors
-/// What is wrong, with its line and column.
-pub fn parse_json(text: &str) -> Result<Value, String> {
-    jsonc_parser::parse_to_serde_value(text, &jsonc_parser::ParseOptions::default())
-        .map_err(|error| error.to_string())
-}
-
-fn get<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
-    let (_, value) = object.as_object()?.iter().find(|(name, _)| name.eq_ignore_ascii_case(key))?;
-    Some(value).filter(|value| !value.is_null())
-}
-
-/// Fills `slot` if `object` has the key.
-fn set<T>(
-    slot: &mut Option<T>,
-    object: &Value,
-    key: &str,
-    expected: &str,
-    convert: impl Fn(&Value) -> Option<T>,
-) -> Result<(), String> {
-    if let Some(value) = get(object, key) {
-        *slot = Some(convert(value).ok_or_else(|| format!("`{key}` is {value}, but must be {expected}"))?);
-    }
-    Ok(())
 }

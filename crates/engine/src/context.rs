@@ -52,12 +52,22 @@ fn environment(gate: &Gate) -> String {
     lines.push(format!("System: {}", std::env::consts::OS));
     lines.push(format!("Date: {}", jiff::Zoned::now().date()));
     lines.push(format!("Allowed: {}", allowed(gate)));
+    if gate.authority().permissions().sandbox.enabled
+        && gate.scope() != Scope::ReadOnly
+        && gate.autonomy() > Autonomy::Off
+    {
+        lines.push(
+            "Sandbox: writes outside the project and /tmp, and new network hosts, need approval".into(),
+        );
+    }
+    if gate.authority().is_attended() && gate.scope() == Scope::Any && gate.autonomy() < Autonomy::High {
+        lines.push("Beyond that: make the call, and the user is asked".into());
+    }
     format!("<environment>\n{}\n</environment>", lines.join("\n"))
 }
 
 fn allowed(gate: &Gate) -> &'static str {
-    let policy = gate.policy();
-    match (policy.scope, gate.autonomy()) {
+    match (gate.scope(), gate.autonomy()) {
         (Scope::ReadOnly, _) | (_, Autonomy::Off) | (Scope::Checks, Autonomy::Low) => {
             "reading files and read-only commands; no changes"
         }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use drover_host::Workspace;
 use drover_host::worktree::{self, Closed, Worktree};
 use drover_model::Model;
-use drover_policy::{Policy, Scope};
+use drover_policy::Scope;
 use drover_protocol::{Autonomy, Event, Header, Limits, Progress, Prompt, StopCause, Summary, Update};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -45,6 +45,8 @@ pub(crate) struct Role {
     pub(crate) id: String,
     pub(crate) agent: &'static Agent,
     pub(crate) in_worktree: bool,
+    /// Its kind's scope, within its parent's when it began.
+    pub(crate) scope: Scope,
 }
 
 /// A session's subagents.
@@ -206,6 +208,7 @@ async fn seat(parent: &Gate, parents: &Seat, task: &Delegation, journal: &Journa
     let Some(name) = name.filter(|name| name != parents.client.model().name()) else { return Ok(same) };
     let mut model = Model::resolve(&name, &options.env)
         .map_err(|error| refuse(format!("The model in subagentModelSettings cannot be used: {error}")))?;
+    options.permit(&model).map_err(refuse)?;
     model.detect_window().await;
     Ok(Seat { profile: model.profile(), client: options.client(model), ..same })
 }
@@ -220,14 +223,10 @@ fn child_gate(
     let in_worktree = claim.branch.is_some();
     let depth = std::iter::successors(Some(parent), |gate| Some(&gate.role()?.parent)).count();
     let toolbox = parent.toolbox().keeping(|tool| agent.may_use(tool) && (tool != "Task" || depth < DEEPEST));
-    let inherited = parent.policy();
-    let policy = Policy {
-        scope: inherited.scope.min(agent.scope),
-        workspace: if in_worktree { workspace.root().into() } else { inherited.workspace.clone() },
-        ..inherited
-    };
-    let equipment = Equipment { journal, workspace, toolbox, policy, options: Arc::clone(parent.options()) };
-    let role = Role { parent: parent.clone(), id: claim.id.clone(), agent, in_worktree };
+    let (authority, options) = (Arc::clone(parent.authority()), Arc::clone(parent.options()));
+    let equipment = Equipment { journal, workspace, toolbox, authority, options };
+    let scope = parent.scope().min(agent.scope);
+    let role = Role { parent: parent.clone(), id: claim.id.clone(), agent, in_worktree, scope };
     Gate::assemble(equipment, parent.undo().filter(|_| !in_worktree).cloned(), Some(role))
 }
 
@@ -312,7 +311,7 @@ async fn report(
 
 async fn open_worktree(parent: &Gate, branch: Option<String>) -> Result<Option<Worktree>, Refusal> {
     let Some(branch) = branch else { return Ok(None) };
-    if parent.policy().scope != Scope::Any {
+    if parent.scope() != Scope::Any {
         return Err(refuse(
             "Not run: a worktree is a change, and this session is read-only. Leave out `worktree`.",
         ));

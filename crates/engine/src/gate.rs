@@ -1,11 +1,14 @@
-//! The one path from a call to its result. [`admit`] decides on a call and [`perform`] runs it; this file
-//! orders the calls and logs their ends.
+//! The one path from a call to its result. [`admit`] decides on a call, [`approve`] gets leave for it and
+//! [`perform`] runs it; this file orders the calls and logs their ends.
 
 mod admit;
+mod approve;
+mod launch;
 mod perform;
+mod refer;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 
 use drover_checkpoint::Checkpoints;
 use drover_host::Workspace;
@@ -16,11 +19,13 @@ use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::approve::Petition;
+pub use self::launch::Launch;
 use crate::delegation::{Crew, Role};
 use crate::grant::Family;
 use crate::questions::Questions;
 use crate::undo::Undo;
-use crate::{Company, Jobs, Journal, LogError, Options, Output, Seat, Style, Toolbox, lock};
+use crate::{Authority, Company, Jobs, Journal, LogError, Options, Output, Seat, Style, Toolbox, lock};
 
 /// How many of one reply's calls run at once.
 const MOST_PARALLEL: usize = 16;
@@ -49,7 +54,7 @@ pub struct Equipment {
     pub journal: Arc<Journal>,
     pub workspace: Arc<Workspace>,
     pub toolbox: Toolbox,
-    pub policy: Policy,
+    pub authority: Arc<Authority>,
     pub options: Arc<Options>,
 }
 
@@ -64,12 +69,15 @@ struct Parts {
     questions: Questions,
     crew: Crew,
     warnings: Mutex<BTreeSet<String>>,
+    credit: Mutex<launch::Credit>,
+    /// Work that the first call needs, and the first request does not.
+    prepared: Once,
 }
 
 /// How a call ended, before it is logged.
-struct Ended {
-    outcome: Outcome,
-    output: Output,
+pub(crate) struct Ended {
+    pub(crate) outcome: Outcome,
+    pub(crate) output: Output,
     /// It took so long that it has become a job.
     unfinished: bool,
 }
@@ -92,8 +100,20 @@ impl Gate {
     }
 
     pub(crate) fn assemble(equipment: Equipment, undo: Option<Arc<Undo>>, role: Option<Role>) -> Self {
-        let (seat, jobs, questions, crew, warnings) = Default::default();
-        Self(Arc::new(Parts { equipment, undo, role, seat, jobs, questions, crew, warnings }))
+        let (seat, jobs, questions, crew, warnings, credit) = Default::default();
+        let prepared = Once::new();
+        Self(Arc::new(Parts {
+            equipment,
+            undo,
+            role,
+            seat,
+            jobs,
+            questions,
+            crew,
+            warnings,
+            credit,
+            prepared,
+        }))
     }
 
     /// Runs the calls of one reply. Neighbours that keep each other's company overlap; the rest run in order.
@@ -104,7 +124,7 @@ impl Gate {
         let (mut running, mut present) = (FuturesUnordered::new(), Company::Reads);
         let mut held_up = false;
         for call in calls {
-            let mut admission = self.admit(call);
+            let mut admission = self.admit(call, cancel).await;
             let company = admission.as_ref().map_or(Company::Reads, admit::Admitted::company);
             let room = if company == present && company != Company::Alone { MOST_PARALLEL - 1 } else { 0 };
             let stale = running.len() > room && present != Company::Reads;
@@ -115,7 +135,7 @@ impl Gate {
                 admission = Err(Ended::unrun(Outcome::Failed, HELD_UP));
             } else if stale {
                 // The decision must rest on the workspace as the calls before this one have left it.
-                admission = self.admit(call);
+                admission = self.admit(call, cancel).await;
             }
             present = admission.as_ref().map_or(Company::Reads, admit::Admitted::company);
             running.push(async move {
@@ -128,6 +148,14 @@ impl Gate {
         Ok(())
     }
 
+    /// Runs a call that the user typed. It asks nothing, and runs outside the sandbox.
+    ///
+    /// # Errors
+    /// The log cannot be written.
+    pub async fn run_for_user(&self, call: &Call, cancel: &CancellationToken) -> Result<(), LogError> {
+        self.log_direct(call, self.perform(call, self.admit_for_user(call), None, cancel).await?)
+    }
+
     /// Runs a call that a script made.
     pub(crate) async fn run_nested(
         &self,
@@ -138,7 +166,7 @@ impl Gate {
         let logged = async {
             self.journal().append(Event::Called { parent: family.parent.clone(), call: call.clone() })?;
             let Ended { outcome, output, .. } =
-                self.perform(&call, self.admit(&call), Some(family), cancel).await?;
+                self.perform(&call, self.admit(&call, cancel).await, Some(family), cancel).await?;
             let result = match outcome {
                 Outcome::Ok => Ok(output.value.unwrap_or(Value::String(output.text))),
                 _ => Err(output.text),
@@ -182,15 +210,26 @@ impl Gate {
         self.role().map_or(self, |role| role.parent.root())
     }
 
-    /// The policy in force. Spec mode narrows it, and subagents inherit that.
     pub(crate) fn policy(&self) -> Policy {
-        let policy = self.0.equipment.policy.clone();
-        if self.in_spec_mode() { Policy { scope: Scope::ReadOnly, ..policy } } else { policy }
+        self.authority().policy(self.workspace().root(), self.scope(), self.role().is_some())
+    }
+
+    /// Spec mode narrows the scope, and subagents inherit that.
+    pub(crate) fn scope(&self) -> Scope {
+        match self.role() {
+            _ if self.in_spec_mode() => Scope::ReadOnly,
+            Some(role) => role.scope,
+            None => Scope::Any,
+        }
     }
 
     pub(crate) fn autonomy(&self) -> Autonomy {
-        let policy = &self.0.equipment.policy;
-        if policy.skip_permissions { Autonomy::High } else { policy.autonomy }
+        let cap = self.role().map_or(Autonomy::High, |_| self.authority().permissions().subagent_cap);
+        self.authority().level().min(cap)
+    }
+
+    pub fn authority(&self) -> &Arc<Authority> {
+        &self.0.equipment.authority
     }
 
     pub(crate) fn in_spec_mode(&self) -> bool {

@@ -1,30 +1,43 @@
 //! What the gate hands to a call that it lets through.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use drover_host::Workspace;
 use drover_kernel::State;
 use drover_model::Client;
-use drover_protocol::{Answer, Call, CallInput, Question, Spend, ToolSpec};
+use drover_protocol::{Answer, Call, CallInput, Effect, Outcome, Question, Spend, ToolSpec};
 use serde_json::Value;
 use tokio::sync::RwLock;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
+use crate::gate::Petition;
 use crate::{
-    Delegation, Gate, Jobs, LogError, Options, Output, Printed, Style, Toolbox, delegation, lock, questions,
+    Delegation, Gate, Jobs, Launch, LogError, Options, Output, Printed, Style, Toolbox, delegation, lock,
+    questions,
 };
 
 /// Permission to run one call, and all that the call can reach. Only the gate makes one.
 pub struct Grant {
     gate: Gate,
+    leave: Leave,
+    /// A further step was denied.
+    pub(crate) refused: Arc<AtomicBool>,
     cancel: CancellationToken,
     script: Option<u64>,
     family: Family,
     printed: Arc<Printed>,
     pub(crate) detached: Arc<AtomicBool>,
     typed: Option<UnboundedReceiver<Vec<u8>>>,
+}
+
+/// What the gate has let through.
+pub(crate) struct Leave {
+    pub(crate) tool: &'static str,
+    pub(crate) effects: Vec<Effect>,
+    pub(crate) launch: Arc<Launch>,
 }
 
 /// What the calls of one script share.
@@ -50,6 +63,7 @@ impl Grant {
     pub(crate) fn new(
         gate: Gate,
         call_id: &str,
+        leave: Leave,
         cancel: CancellationToken,
         script: Option<u64>,
         printed: Arc<Printed>,
@@ -57,11 +71,45 @@ impl Grant {
     ) -> Self {
         let family =
             Family { parent: call_id.into(), number: gate.journal().next_seq(), ..Family::default() };
-        Self { gate, cancel, script, family, printed, detached: Arc::default(), typed }
+        Self {
+            gate,
+            leave,
+            refused: Arc::default(),
+            cancel,
+            script,
+            family,
+            printed,
+            detached: Arc::default(),
+            typed,
+        }
     }
 
     pub fn workspace(&self) -> &Arc<Workspace> {
         self.gate.workspace()
+    }
+
+    /// Where and with what the call's command must run.
+    pub fn launch(&self) -> &Launch {
+        &self.leave.launch
+    }
+
+    /// Which of the files under its folder a search may look into.
+    pub fn may_read(&self) -> impl Fn(&Path) -> bool + Send + Sync + use<> {
+        self.gate.readable(self.leave.tool, &self.leave.effects)
+    }
+
+    /// Gets leave for an effect that the call could not foresee, such as a redirect.
+    ///
+    /// # Errors
+    /// Why not, for the model.
+    pub async fn extend(&self, effect: Effect) -> Result<(), String> {
+        let (tool, arguments, effects) = (self.leave.tool, &Value::Null, &[effect]);
+        let verdict = self.gate.judge(tool, arguments, effects, false);
+        let petition = Petition { tool, arguments, effects, unconfined: false, diff: None };
+        self.gate.approve(petition, verdict, &self.cancel).await.map(drop).map_err(|ended| {
+            self.refused.store(ended.outcome == Outcome::Denied, Ordering::Relaxed);
+            ended.output.text
+        })
     }
 
     pub fn style(&self) -> Style {

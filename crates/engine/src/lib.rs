@@ -1,6 +1,7 @@
 //! Runs sessions: the log store, the loop, the gate, jobs, subagents and compaction.
 
 mod agents;
+mod authority;
 mod blobs;
 mod compaction;
 mod context;
@@ -24,8 +25,9 @@ mod toolbox;
 mod undo;
 
 pub use agents::{AGENTS, Agent, Tier};
+pub use authority::{Authority, SandboxState, Terms};
 pub use delegation::Delegation;
-pub use gate::{Equipment, Gate};
+pub use gate::{Equipment, Gate, Launch};
 pub use grant::Grant;
 pub use jobs::{JobEnding, JobHandle, Jobs, Printed};
 pub use journal::{Journal, LogError};

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use drover_checkpoint::Checkpoints;
 use drover_config::Settings;
+use drover_config::permissions::ModelPolicy;
 use drover_model::{Client, Model, Timeouts};
 
 const HANDOVER: Duration = Duration::from_secs(5 * 60);
@@ -23,6 +24,12 @@ pub struct Options {
 }
 
 impl Options {
+    /// # Errors
+    /// The settings' `modelPolicy` forbids this model.
+    pub fn permit(&self, model: &Model) -> Result<(), String> {
+        ModelPolicy(self.settings.layers()).check(model.name(), &model.base_url(), model.is_custom())
+    }
+
     pub fn client(&self, model: Model) -> Client {
         let usual = Timeouts::default();
         let idle = self.settings.idle_timeout.unwrap_or(usual.idle);

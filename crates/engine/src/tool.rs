@@ -41,6 +41,16 @@ pub trait Action: Send {
     /// All that running it may do. The gate decides on these alone.
     fn effects(&self) -> Vec<Effect>;
 
+    /// The change that it would make to files, as a unified diff.
+    fn preview(&self, _workspace: &Workspace) -> Option<String> {
+        None
+    }
+
+    /// The model asks for it to run outside the sandbox.
+    fn is_unconfined(&self) -> bool {
+        false
+    }
+
     /// What may run beside it, when its effects do not tell.
     fn company(&self) -> Option<Company> {
         None

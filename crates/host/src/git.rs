@@ -31,6 +31,11 @@ pub(crate) fn project_root(dir: &Path) -> Option<PathBuf> {
     (!too_wide).then_some(root)
 }
 
+/// The folder that counts as the workspace for work in `dir`.
+pub fn root_of(dir: &Path) -> PathBuf {
+    project_root(dir).unwrap_or_else(|| dir.to_owned())
+}
+
 /// In a worktree or submodule, `.git` is a file that names the real folder.
 fn head_file(root: &Path) -> Option<PathBuf> {
     let mut git = root.join(".git");

@@ -1,4 +1,4 @@
-//! Bounded GET requests, over the same kind of connection as model traffic.
+//! Bounded requests, over the same kind of connection as model traffic.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -31,10 +31,24 @@ impl Downloader {
     /// # Errors
     /// Why there is no whole response, and what to do about it.
     pub async fn get(&self, url: &Url, headers: &[(&str, &str)], limit: usize) -> Result<Download, String> {
-        let failed = |error| explain(&error, url);
-        let request = self.pool(url).map_err(failed)?.get(url.clone()).header("accept-encoding", "identity");
+        let request = self.pool(url).map_err(|error| explain(&error, url))?.get(url.clone());
         let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
-        let mut response = request.send().await.map_err(failed)?;
+        Self::receive(request, url, limit).await
+    }
+
+    /// Sends JSON, and reads up to `limit` bytes.
+    ///
+    /// # Errors
+    /// As for [`get`](Self::get).
+    pub async fn post(&self, url: &str, json: String, limit: usize) -> Result<Download, String> {
+        let url = Url::parse(url).map_err(|error| format!("Its address is not valid: {error}"))?;
+        let request = self.pool(&url).map_err(|error| explain(&error, &url))?.post(url.clone());
+        Self::receive(request.header("content-type", "application/json").body(json), &url, limit).await
+    }
+
+    async fn receive(request: reqwest::RequestBuilder, url: &Url, limit: usize) -> Result<Download, String> {
+        let failed = |error| explain(&error, url);
+        let mut response = request.header("accept-encoding", "identity").send().await.map_err(failed)?;
         let header =
             |name| Some(String::from_utf8_lossy(response.headers().get(name)?.as_bytes()).into_owned());
         let mut download = Download {

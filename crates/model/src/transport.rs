@@ -19,7 +19,7 @@ const SHORTEST_SECRET: usize = 8;
 pub(crate) struct Endpoint {
     pub(crate) provider: &'static Provider,
     /// Its path ends with the API's version.
-    base: Url,
+    pub(crate) base: Url,
     key: Option<Key>,
 }
 

@@ -2,40 +2,70 @@
 
 use drover_protocol::Autonomy;
 
-use crate::Policy;
+use crate::ruling::{Cover, Findings};
+use crate::{Allowance, Attempt, Policy, Stage};
 
 /// How deep groups, substitutions and wrappers may nest, all counted together.
 const MAX_DEPTH: usize = 24;
 /// Loops are walked more than once, so the length of a command does not bound the work.
 const MAX_STEPS: usize = 5_000;
 
-pub(crate) struct Grade {
+pub(crate) struct Grader<'a> {
+    pub(crate) policy: &'a Policy,
+    pub(crate) attempt: &'a Attempt<'a>,
+    pub(crate) stage: Stage,
+    /// The sandbox's limits apply.
+    pub(crate) fenced: bool,
+    /// They are enforced too.
+    pub(crate) confined: bool,
     pub(crate) risk: Autonomy,
     pub(crate) rule: String,
     /// The first cause that makes it more than a read or a check.
     pub(crate) beyond_checks: Option<String>,
     /// Why it is not worth running at any level.
     pub(crate) refusal: Option<String>,
-}
-
-pub(crate) struct Grader<'a> {
-    pub(crate) policy: &'a Policy,
-    risk: Autonomy,
-    rule: String,
-    beyond_checks: Option<String>,
-    refusal: Option<String>,
+    /// The highest risk that neither the level nor a rule allows, and its cause.
+    pub(crate) lacking: Option<(Autonomy, String)>,
+    /// A rule that has allowed more than the level does.
+    pub(crate) allowed_by: Option<String>,
+    pub(crate) cover: Option<Cover>,
+    /// The rule that would allow things like the one being graded, if there is a safe one.
+    offer: Option<Allowance>,
+    /// That rule, for each thing that is lacking.
+    pub(crate) offers: Vec<Option<Allowance>>,
+    pub(crate) found: Findings,
+    /// The command line holds code that was not read.
+    pub(crate) opaque: bool,
+    /// It writes where no rule can allow it.
+    pub(crate) guarded: bool,
+    pub(crate) moves: bool,
+    pub(crate) fetches: bool,
     depth: usize,
     steps: usize,
 }
 
 impl<'a> Grader<'a> {
-    pub(crate) fn new(policy: &'a Policy) -> Self {
+    pub(crate) fn new(policy: &'a Policy, attempt: &'a Attempt<'a>, stage: Stage, fenced: bool) -> Self {
         Self {
             policy,
+            attempt,
+            stage,
+            fenced,
+            confined: fenced && policy.fence.as_ref().is_some_and(|fence| fence.confines),
             risk: Autonomy::Off,
             rule: "it only reads".into(),
             beyond_checks: None,
             refusal: None,
+            lacking: None,
+            allowed_by: None,
+            cover: None,
+            offer: None,
+            offers: Vec::new(),
+            found: Findings::default(),
+            opaque: false,
+            guarded: false,
+            moves: false,
+            fetches: false,
             depth: 0,
             steps: 0,
         }
@@ -52,10 +82,30 @@ impl<'a> Grader<'a> {
 
     /// As [`raise`](Self::raise), for a cause that is part of running a check.
     pub(crate) fn raise_as_check(&mut self, risk: Autonomy, rule: impl Into<String>) {
+        let rule = rule.into();
         if risk > self.risk {
-            self.risk = risk;
-            self.rule = rule.into();
+            (self.risk, self.rule) = (risk, rule.clone());
         }
+        self.require(risk, rule);
+    }
+
+    /// Notes that something needs this level, or a rule that allows it.
+    pub(crate) fn require(&mut self, risk: Autonomy, rule: String) {
+        match &self.cover {
+            _ if risk <= self.policy.autonomy => {}
+            Some(cover) if risk <= cover.limit => self.allowed_by = Some(cover.name.clone()),
+            _ => {
+                self.lacking = self.lacking.take().filter(|(worst, _)| *worst >= risk).or(Some((risk, rule)));
+                self.offers.push(self.offer.clone());
+            }
+        }
+    }
+
+    /// Runs `grade`, and offers this rule for whatever it finds lacking.
+    pub(crate) fn offering(&mut self, offer: Option<Allowance>, grade: impl FnOnce(&mut Self)) {
+        let outer = std::mem::replace(&mut self.offer, offer);
+        grade(self);
+        self.offer = outer;
     }
 
     pub(crate) fn refuse(&mut self, rule: String) {
@@ -84,13 +134,16 @@ impl<'a> Grader<'a> {
         found
     }
 
-    /// Counts a step, and says whether to take it. Nothing more can be learned once the risk is high.
+    /// Counts a step, and says whether to take it.
     pub(crate) fn step(&mut self) -> bool {
         self.steps += 1;
-        if self.steps > MAX_STEPS || self.depth > MAX_DEPTH {
-            self.raise(Autonomy::High, "the command is too long or too deeply nested to read");
+        if self.depth > MAX_DEPTH {
+            self.steps = self.steps.max(MAX_STEPS + 1);
         }
-        self.risk < Autonomy::High
+        if self.steps > MAX_STEPS {
+            self.cannot_read("the command is too long or too deeply nested to read");
+        }
+        self.steps <= MAX_STEPS
     }
 
     /// Grades something one level further in.
@@ -100,10 +153,6 @@ impl<'a> Grader<'a> {
             grade(self);
         }
         self.depth -= 1;
-    }
-
-    pub(crate) fn finish(self) -> Grade {
-        Grade { risk: self.risk, rule: self.rule, beyond_checks: self.beyond_checks, refusal: self.refusal }
     }
 }
 

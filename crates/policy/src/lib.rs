@@ -1,24 +1,36 @@
-//! Grades what a call would do, and decides whether it may run without approval.
+//! Grades what a call would do, holds it against the user's rules, and decides whether it may run.
 //!
-//! Nothing here touches the file system, so the paths inside a command are judged by their spelling.
+//! Nothing here touches the file system. What must be known of it is asked of a [`Disk`].
 
 mod argument;
+mod fence;
 mod grader;
 mod places;
 mod programs;
+mod rules;
+mod ruling;
 mod shell;
+mod verdict;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use drover_protocol::{Autonomy, Effect};
+use serde_json::Value;
 
-use crate::grader::{Grade, Grader};
+pub use crate::fence::Fence;
+pub use crate::rules::{
+    CommandPattern, DomainPattern, PathPattern, Referee, Rule, Rules, Ruling, Stage, Target, wildcard,
+};
+pub use crate::verdict::{Allowance, Decision, Review, Verdict, decide, review};
 
 /// How much a session may do, and where. Paths are absolute, with symlinks resolved.
 #[derive(Debug, Clone)]
 pub struct Policy {
     pub autonomy: Autonomy,
-    /// Allows everything in the scope. Calls are still graded.
+    /// Only a managed rule allows more than this unasked.
+    pub cap: Autonomy,
+    /// Allows what would have been asked about, unless a managed rule asks. Calls are still graded.
     pub skip_permissions: bool,
     pub scope: Scope,
     pub workspace: PathBuf,
@@ -26,6 +38,9 @@ pub struct Policy {
     pub home: Option<PathBuf>,
     /// Folders that do not count as the workspace even when they lie in it, such as drover's own home.
     pub protected: Vec<PathBuf>,
+    pub rules: Arc<Rules>,
+    /// Absent when the user has turned the sandbox off.
+    pub fence: Option<Arc<Fence>>,
 }
 
 /// A limit that no level of autonomy and no approval lifts. The narrower of two is the lesser.
@@ -39,57 +54,24 @@ pub enum Scope {
     Any,
 }
 
-/// Whether a call may go ahead.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Decision {
-    Allow,
-    Ask,
-    /// The call is outside the policy's [`Scope`], or is a command that stands for a tool.
-    Deny,
+/// A call, as the policy sees it.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub tool: &'a str,
+    pub arguments: &'a Value,
+    /// Where relative paths in the arguments start.
+    pub dir: &'a Path,
+    pub effects: &'a [Effect],
+    /// The model asks to run its command outside the sandbox.
+    pub unconfined: bool,
+    pub disk: &'a dyn Disk,
 }
 
-/// A decision, and its grounds.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Verdict {
-    pub decision: Decision,
-    /// The lowest level that runs the call unasked, if it is in scope.
-    pub risk: Autonomy,
-    /// A short clause that names the cause, such as "`git push` changes a remote".
-    pub rule: String,
-    /// The call only reads and leaves the shell's directory alone, so it may run beside other reads.
-    pub independent: bool,
-}
+/// What a path's spelling does not tell.
+pub trait Disk {
+    /// The file that an absolute path leads to. Nothing when that is in the sandbox's private temp folder.
+    fn locate(&self, path: &Path) -> Option<PathBuf>;
 
-/// Judges a call by the riskiest of its effects.
-pub fn decide(policy: &Policy, effects: &[Effect]) -> Verdict {
-    let mut grader = Grader::new(policy);
-    let (mut moves, mut fetches) = (false, false);
-    for effect in effects {
-        match effect {
-            Effect::Read { .. } => {}
-            Effect::Write { path } => grader.write_file(path),
-            Effect::Type { .. } => grader.raise(Autonomy::Medium, "input can steer a running command"),
-            Effect::Fetch { .. } | Effect::Connect { .. } => fetches = true,
-            Effect::Run { command, cwd } => moves |= grader.run(command, cwd),
-        }
-    }
-    let Grade { risk, rule, beyond_checks, refusal } = grader.finish();
-    let independent = risk == Autonomy::Off && !moves;
-    let denial = refusal.or(match policy.scope {
-        Scope::ReadOnly if risk > Autonomy::Off => Some(rule.clone()),
-        Scope::Checks if risk == Autonomy::High => Some(rule.clone()),
-        Scope::Checks => beyond_checks,
-        Scope::ReadOnly | Scope::Any => None,
-    });
-    // A fetch changes nothing, so it counts only against the level of autonomy.
-    let (risk, rule) = match risk {
-        Autonomy::Off if fetches => (Autonomy::Low, "it sends a request over the network".to_owned()),
-        _ => (risk, rule),
-    };
-    let (decision, rule) = match denial {
-        Some(cause) => (Decision::Deny, cause),
-        None if policy.skip_permissions || risk <= policy.autonomy => (Decision::Allow, rule),
-        None => (Decision::Ask, rule),
-    };
-    Verdict { decision, risk, rule, independent }
+    /// The repository whose settings git would use in this folder.
+    fn repository(&self, dir: &Path) -> Option<PathBuf>;
 }

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use drover_protocol::Autonomy::{High, Low};
+use drover_protocol::Autonomy::{High, Low, Medium};
 
+use crate::Allowance;
 use crate::argument::{Arg, Shape};
-use crate::grader::{Grader, quote};
+use crate::grader::Grader;
+use crate::rules::Subject;
 
 /// Folders whose contents decide what git and drover run.
 const GUARDED: [&str; 2] = [".git", ".drover"];
@@ -27,6 +29,10 @@ impl Dirs {
 
     pub(crate) fn single(&self) -> Option<&str> {
         self.0.as_ref().filter(|dirs| dirs.len() == 1)?.first()?.to_str()
+    }
+
+    pub(crate) fn known(&self) -> Option<Vec<PathBuf>> {
+        self.0.as_ref().map(|dirs| dirs.iter().cloned().collect())
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
@@ -69,7 +75,7 @@ impl Dirs {
     }
 }
 
-fn normalize(path: &Path) -> PathBuf {
+pub(crate) fn normalize(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in path.components() {
         match component {
@@ -85,10 +91,38 @@ impl Grader<'_> {
     /// Grades a write by one of the file tools.
     pub(crate) fn write_file(&mut self, path: &Path) {
         let path = normalize(path);
-        let shown = quote(&path.strip_prefix(&self.policy.workspace).unwrap_or(&path).to_string_lossy());
-        match self.objection(&path) {
-            Some(place) => self.raise(High, format!("it writes {shown}, {place}")),
-            None => self.raise(Low, format!("it writes {shown} in the workspace")),
+        let real = self.attempt.disk.locate(&path);
+        self.land("it", &self.name(&path), &path, real, false);
+    }
+
+    /// Grades a write to one place. `real` is absent in the private temp folder.
+    fn land(&mut self, who: &str, shown: &str, spelled: &Path, real: Option<PathBuf>, by_command: bool) {
+        let path = real.as_deref().unwrap_or(spelled);
+        if path != spelled {
+            self.consult(Subject::Path { path: spelled, write: true }, false);
+        }
+        let cover = self.consult(Subject::Path { path, write: true }, !by_command);
+        let objection = real.as_deref().and_then(|path| self.objection(path));
+        if real.is_some() {
+            self.fence_write(who, path, by_command);
+        }
+        let Some(place) = objection else {
+            let workspace = &self.policy.workspace;
+            let offer = path.starts_with(workspace).then(|| Allowance::Edits(workspace.clone()));
+            let rule = format!("{who} writes {shown} in the workspace");
+            return self.covered(cover, |grader| grader.offering(offer, |grader| grader.raise(Low, rule)));
+        };
+        let rule = format!("{who} writes {shown}, {place}");
+        self.found.mixed = true;
+        if self.guard(path).is_some() {
+            // No rule speaks for a write that would change what git or drover runs.
+            let outer = self.cover.take();
+            self.offering(None, |grader| grader.raise(High, rule));
+            (self.cover, self.guarded) = (outer, true);
+        } else {
+            // Inside the sandbox, what makes the place writable makes it part of the workspace too.
+            let offer = Some(Allowance::Write(path.into())).filter(|_| self.fence().is_some());
+            self.covered(cover, |grader| grader.offering(offer, |grader| grader.raise(High, rule)));
         }
     }
 
@@ -106,38 +140,56 @@ impl Grader<'_> {
 
     fn change(&mut self, who: &str, target: &Arg, dirs: &Dirs, whole_tree: bool) {
         let Some(paths) = dirs.resolve(target).0 else {
-            return self.raise(High, format!("{who} writes to a place known only at run time"));
+            // The sandbox keeps it to the workspace, where only the loss of `.git` cannot be undone.
+            let risk = if self.confined && !whole_tree { Medium } else { High };
+            let rule = format!("{who} writes to a place known only at run time");
+            self.found.mixed = true;
+            return self.offering(None, |grader| grader.raise(risk, rule));
         };
         let shown = target.shown();
-        for path in paths {
+        for spelled in paths {
+            let disk = self.attempt.disk;
+            // To remove or move a link leaves what it leads to alone.
+            let real = match (spelled.parent(), spelled.file_name()) {
+                (Some(folder), Some(name)) if whole_tree && !target.text.ends_with('/') => {
+                    disk.locate(&spelled).and_then(|_| Some(disk.locate(folder)?.join(name)))
+                }
+                _ => disk.locate(&spelled),
+            };
+            let path = real.clone().unwrap_or_else(|| spelled.clone());
             let reaches = |kept: &PathBuf| match target.shape {
                 Shape::Glob => may_match(&path, kept),
                 _ => whole_tree && kept.starts_with(&path),
             };
-            if let Some(place) = self.objection(&path) {
-                self.raise(High, format!("{who} writes {shown}, {place}"));
-            } else if whole_tree && path == self.policy.workspace {
+            self.land(who, &shown, &spelled, real.clone(), true);
+            if whole_tree && path == self.policy.workspace {
                 self.raise(High, format!("{who} changes the whole workspace, `.git` included"));
-            } else if self.policy.protected.iter().any(reaches) {
+            } else if real.is_some() && self.policy.protected.iter().any(reaches) {
                 self.raise(High, format!("{who} writes {shown}, which reaches drover's own files"));
             }
         }
-        self.raise(Low, format!("{who} writes {shown} in the workspace"));
     }
 
-    /// Whether all of these places are ordinary parts of the workspace.
+    /// Whether all of these places are ordinary parts of the workspace, or temporary.
     pub(crate) fn holds(&self, places: &Dirs) -> bool {
-        places.0.as_ref().is_some_and(|paths| paths.iter().all(|path| self.objection(path).is_none()))
+        let is_held =
+            |path: &PathBuf| self.objection(path).is_none() || self.attempt.disk.locate(path).is_none();
+        places.0.as_ref().is_some_and(|paths| paths.iter().all(is_held))
     }
 
     /// Says where a path lies, unless that is an ordinary part of the workspace.
     fn objection(&self, path: &Path) -> Option<String> {
+        let annexes = self.policy.fence.iter().flat_map(|fence| &fence.annexes);
+        let is_inside = annexes.chain([&self.policy.workspace]).any(|folder| path.starts_with(folder));
+        self.guard(path).or_else(|| (!is_inside).then(|| "outside the workspace".into()))
+    }
+
+    /// Says where a path lies, if that is among the files that decide what git and drover run.
+    fn guard(&self, path: &Path) -> Option<String> {
         if self.policy.protected.iter().any(|kept| path.starts_with(kept)) {
             return Some("among drover's own files".into());
         }
-        let Ok(inside) = path.strip_prefix(&self.policy.workspace) else {
-            return Some("outside the workspace".into());
-        };
+        let inside = path.strip_prefix(&self.policy.workspace).unwrap_or(path);
         // Case is ignored because the usual macOS file system ignores it.
         let guarded =
             GUARDED.iter().find(|name| inside.iter().any(|part| part.eq_ignore_ascii_case(name)))?;

@@ -13,10 +13,13 @@ use drover_protocol::Autonomy::{self, High, Medium, Off};
 
 pub(crate) use self::find::printed_files;
 use self::flags::Parsed;
-use self::table::{Operands, Role, Row, lists};
+use self::table::{Operands, Placement, Role, Row, lists};
+use crate::Allowance;
 use crate::argument::{Arg, Shape};
 use crate::grader::{Grader, quote};
 use crate::places::Dirs;
+use crate::rules::Subject;
+use crate::ruling::Cover;
 
 /// A program in one of these is taken for the one that its bare name finds.
 const SYSTEM_FOLDERS: [&str; 6] =
@@ -55,22 +58,47 @@ impl Grader<'_> {
     pub(crate) fn program(&mut self, command: &[Arg], site: &Site) {
         let Some((first, args)) = command.split_first() else { return };
         let Some(path) = first.exact() else {
-            return self.raise(High, "the program's name is known only at run time");
+            return self.cannot_read("the program's name is known only at run time");
         };
+        let cover = self.consult(Subject::Part(command), false);
+        let mixed = self.found.mixed;
+        self.covered(cover, |grader| grader.named_program(path, first, args, site));
+        let excluded = self.policy.fence.iter().flat_map(|fence| &fence.excluded);
+        if excluded.into_iter().any(|pattern| pattern.fit_part(command, false).is_some()) {
+            self.found.wants_out.get_or_insert_with(|| quote(path));
+            self.found.mixed = mixed;
+        }
+    }
+
+    /// Grades the call of a function as the program of that name, if there is one.
+    pub(crate) fn shadowed(&mut self, command: &[Arg], site: &Site) {
+        let cover = self.consult(Subject::Part(command), false);
+        if let Some((name, args)) = command.split_first() {
+            self.covered(cover, |grader| grader.by_name("", &name.text, args, site));
+        }
+    }
+
+    fn named_program(&mut self, path: &str, first: &Arg, args: &[Arg], site: &Site) {
         let (folder, name) =
             path.rsplit_once('/').map_or((None, path), |(folder, name)| (Some(folder), name));
         let is_local = folder.is_some_and(|folder| !SYSTEM_FOLDERS.contains(&folder));
+        let offer = offer(path, args.first().filter(|arg| arg.text.chars().all(is_word_char)));
         if is_local {
-            self.script("the command", first, &site.dirs);
+            self.offering(offer.clone(), |grader| grader.script("the command", first, &site.dirs));
         }
+        self.arguments_as_files(name, args, &site.dirs);
         if self.by_name("", name, args, site) {
             return;
         }
-        if is_local {
-            self.tasks(&quote(path), args);
-        } else {
-            self.raise(High, format!("{} is not a program that drover knows", quote(name)));
-        }
+        self.found.mixed = true;
+        self.offering(offer, |grader| {
+            if !is_local {
+                let risk = if grader.confined { Medium } else { High };
+                grader.raise(risk, format!("{} is not a program that drover knows", quote(name)));
+                grader.tasks("the command", std::slice::from_ref(first));
+            }
+            grader.tasks(&quote(path), args);
+        });
     }
 
     /// Grades by the first row for this name that fits the arguments. Returns false when there is none.
@@ -89,23 +117,59 @@ impl Grader<'_> {
         {
             self.exceed_checks(rule);
         }
-        self.nested(|grader| grader.call(Call { who, path, row, parsed, site: site.clone() }));
+        // `git -C sub push` is also `git push`.
+        let names = path.split('/').filter(|name| !matches!(*name, "." | "*"));
+        let words: Vec<_> = names.map(|name| Arg::new(name, Shape::Exact)).collect();
+        let cover = self.consult(Subject::Part(&[&words[..], args].concat()), false);
+        let call = Call { who, path, row, parsed, site: site.clone() };
+        let offer = call.offer(&words);
+        self.placement(&call);
+        self.covered(cover, |grader| {
+            // To allow `env` or `xargs` is not to allow all that they can run.
+            let wraps = call.row.risk == Off && call.row.operands.run_another();
+            grader.cover.take_if(|cover| wraps && cover.one_word);
+            grader.offering(offer, |grader| grader.nested(|grader| grader.call(call)));
+        });
         true
+    }
+
+    /// Notes whether a program needs to run outside the sandbox, or must stay in.
+    fn placement(&mut self, Call { who, row, parsed, site, .. }: &Call) {
+        let has_exit = self.policy.fence.as_ref().is_some_and(|fence| fence.has_exit);
+        // A remote that the user has set up is one thing, and any address is another.
+        let names_address = parsed
+            .operands
+            .first()
+            .is_some_and(|first| first.exact().is_none_or(|first| first.contains(['/', ':'])));
+        match row.placement {
+            Placement::Remote if names_address => self.found.mixed = true,
+            Placement::Outside | Placement::Remote if has_exit => self.want_out(who, &site.dirs),
+            Placement::Anywhere if parsed.operands.iter().all(|arg| !arg.is_many()) => {}
+            _ if row.operands == Operands::Subcommand && row.risk == Off => {}
+            _ => self.found.mixed = true,
+        }
     }
 
     fn call(&mut self, mut call: Call) {
         self.raise_as_check(call.row.risk, format!("{} {}", call.who, call.row.does));
         // The paths that a check is given are its build output, or the files that it looks at.
-        match call.row.check {
-            Some(_) => self.as_check(|grader| grader.flags(&mut call)),
-            None => self.flags(&mut call),
-        }
+        let cover = self.cover.clone().map(|cover| match cover.any_flags {
+            true => cover,
+            // To allow `git push` is not to allow `git push --force`.
+            false => Cover { limit: cover.limit.min(Medium), ..cover },
+        });
+        self.covered(cover, |grader| {
+            grader.offering(None, |grader| match call.row.check {
+                Some(_) => grader.as_check(|grader| grader.flags(&mut call)),
+                None => grader.flags(&mut call),
+            });
+        });
         match call.row.check {
             Some(_) if call.row.operands.are_paths() => self.as_check(|grader| grader.operands(&call)),
             _ => self.operands(&call),
         }
         let names_its_files = call.row.operands.are_paths() && !call.parsed.operands.is_empty();
-        if call.row.risk > Off && !names_its_files && !self.holds(&call.site.dirs) {
+        if call.row.risk > Off && !names_its_files && !self.may_work_in(&call.site.dirs) {
             self.raise(High, format!("{} may be working outside the workspace", call.who));
         }
     }
@@ -256,22 +320,29 @@ impl Grader<'_> {
         };
         if !known {
             let name = operands.first().map_or("no subcommand".into(), Arg::shown);
+            self.found.mixed = true;
             self.raise(High, format!("{} with {name} is not known to be reversible", call.who));
         }
     }
 
     /// Grades running a file.
     pub(crate) fn script(&mut self, who: &str, file: &Arg, dirs: &Dirs) {
-        if !self.holds(&dirs.resolve(file)) {
+        self.found.mixed = true;
+        if !(self.confined || self.holds(&dirs.resolve(file))) {
             return self
                 .raise(High, format!("{who} runs {}, which may be outside the workspace", file.shown()));
         }
         self.raise_as_check(Medium, format!("{who} runs {}", file.shown()));
         let start = file.text.rfind('/').map_or(0, |slash| slash + 1);
         self.tasks(who, &[file.tail(start)]);
-        if !self.holds(dirs) {
+        if !self.may_work_in(dirs) {
             self.raise(High, format!("{who} may be working outside the workspace"));
         }
+    }
+
+    /// Where the folder is known only at run time, the sandbox answers for it.
+    fn may_work_in(&self, places: &Dirs) -> bool {
+        self.holds(places) || self.confined && *places == Dirs::UNKNOWN
     }
 
     /// What a project's task does cannot be seen, but its name is a fair warning.
@@ -298,6 +369,36 @@ impl Grader<'_> {
             self.raise(Medium, format!("{} may assign to a variable", call.who));
         }
     }
+}
+
+impl Call<'_> {
+    /// The rule that would allow calls like this one. None is safe where the risk lies in the paths or the code.
+    fn offer(&self, words: &[Arg]) -> Option<Allowance> {
+        let start = words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ");
+        let first = self.parsed.operands.first();
+        match self.row.operands {
+            Operands::Read | Operands::Checkout => offer(&start, None),
+            Operands::Tasks => offer(&start, first),
+            Operands::Subcommand | Operands::Script | Operands::Shell | Operands::Command
+                if first.is_some() && self.parsed.flags.is_empty() =>
+            {
+                offer(&start, first)
+            }
+            _ => None,
+        }
+    }
+}
+
+fn offer(start: &str, next: Option<&Arg>) -> Option<Allowance> {
+    let words = match next.filter(|next| !next.text.starts_with('-')) {
+        Some(next) => format!("{start} {}", next.exact().filter(|text| !text.contains(' '))?),
+        None => start.into(),
+    };
+    words.chars().all(|c| is_word_char(c) || " ./@".contains(c)).then_some(Allowance::Commands(words))
+}
+
+fn is_word_char(c: char) -> bool {
+    c.is_alphanumeric() || "-_:".contains(c)
 }
 
 fn is_task(name: &Arg) -> bool {

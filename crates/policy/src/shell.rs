@@ -12,12 +12,12 @@ mod words;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use drover_protocol::Autonomy::High;
+use drover_protocol::Autonomy::{High, Medium};
 
 use self::syntax::{Body, Command, Joint, Redirect, Word};
 pub(crate) use self::variables::Visibility;
 use crate::argument::{Arg, Shape, is_digits};
-use crate::grader::Grader;
+use crate::grader::{Grader, quote};
 use crate::places::Dirs;
 use crate::programs::Site;
 
@@ -52,6 +52,8 @@ struct Shell {
     trail: State,
     /// Its standard input is another command's output.
     piped: bool,
+    /// The functions that the command line has defined, and whether each definition has ended.
+    functions: BTreeMap<String, bool>,
 }
 
 impl Grader<'_> {
@@ -64,10 +66,10 @@ impl Grader<'_> {
     /// Grades a command line that a new shell runs, and returns the directories that it may visit.
     pub(crate) fn command_line(&mut self, line: &str, site: &Site) -> Dirs {
         let now = State { dirs: site.dirs.clone(), variables: BTreeMap::new() };
-        let mut shell = Shell { trail: now.clone(), now, piped: site.piped };
+        let mut shell = Shell { trail: now.clone(), now, piped: site.piped, functions: BTreeMap::new() };
         match parse::parse(line) {
             Ok(commands) => self.sequence(&commands, &mut shell),
-            Err(what) => self.raise(High, format!("the command has {what}, which drover cannot read")),
+            Err(what) => self.cannot_read(format!("the command has {what}, which drover cannot read")),
         }
         shell.trail.dirs
     }
@@ -137,6 +139,7 @@ impl Grader<'_> {
             Body::Simple { assignments, words } => self.simple(assignments, words, shell),
             Body::Group(commands) => self.sequence(commands, shell),
             Body::Subshell(commands) => self.sequence(commands, &mut shell.clone()),
+            Body::Function { name, body } => self.define(name, body, shell),
             Body::Branches(branches) => {
                 for branch in branches {
                     let skipped = shell.now.clone();
@@ -168,6 +171,18 @@ impl Grader<'_> {
         }
     }
 
+    /// Grades a function's body once, as if it could be called from anywhere and with anything.
+    fn define(&mut self, name: &str, body: &[Command], shell: &mut Shell) {
+        let anywhere = State { dirs: Dirs::UNKNOWN, variables: BTreeMap::new() };
+        let functions = shell.functions.clone();
+        let mut inside = Shell { now: anywhere.clone(), trail: anywhere, piped: true, functions };
+        inside.functions.insert(name.into(), false);
+        self.raise(Medium, format!("it defines the function {}", quote(name)));
+        self.found.mixed = true;
+        self.sequence(body, &mut inside);
+        shell.functions.insert(name.into(), true);
+    }
+
     /// Walks a loop's body until another round can teach nothing new.
     fn repeat(&mut self, shell: &mut Shell, body: impl Fn(&mut Self, &mut Shell)) {
         let outer = shell.trail.clone();
@@ -197,6 +212,13 @@ impl Grader<'_> {
         }
         if assignments.is_empty() && idioms::enters_repository_root(words) {
             shell.now.dirs = shell.now.dirs.up_to(&self.policy.workspace);
+        } else if let Some(&is_defined) = args.first().and_then(|name| shell.functions.get(name.exact()?)) {
+            if !is_defined {
+                self.cannot_read("a function calls itself");
+            }
+            // The definition may have been skipped, which leaves the name to a program.
+            self.shadowed(&args, &Site { dirs: shell.now.dirs.clone(), piped: shell.piped, names: None });
+            shell.now = State { dirs: Dirs::UNKNOWN, variables: BTreeMap::new() };
         } else if !self.builtin(&args, shell) {
             self.program(&args, &Site { dirs: shell.now.dirs.clone(), piped: shell.piped, names: None });
         }
@@ -210,9 +232,11 @@ impl Grader<'_> {
                 Redirect::From(_)
                     if target.text.starts_with("/dev/tcp") || target.text.starts_with("/dev/udp") =>
                 {
+                    self.found.mixed = true;
                     self.raise(High, "a redirect opens a network connection");
                 }
-                Redirect::From(_) | Redirect::Text(_) => {}
+                Redirect::From(_) => self.read_by_command(&target, &shell.now.dirs),
+                Redirect::Text(_) => {}
                 Redirect::Copy(_) if target.is("-") || target.exact().is_some_and(is_digits) => {}
                 Redirect::To(_) | Redirect::Copy(_) => self.write("a redirect", &target, &shell.now.dirs),
             }

@@ -203,6 +203,10 @@ impl Running {
         assert!(Command::new("sh").args(["-c", &kill]).status().expect("a shell").success());
     }
 
+    pub fn stdout(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.stdout.path()).expect("its output")).into_owned()
+    }
+
     pub fn stderr(&self) -> String {
         text_of(&self.stderr)
     }

@@ -37,12 +37,15 @@ impl Tool for ApplyPatch {
     fn prepare(&self, _called_as: &str, input: Input<'_>, workspace: &Workspace) -> Prepared {
         let operations: Vec<_> =
             parse(input)?.into_iter().map(|each| workspace.resolve_operation(each)).collect();
-        blocking::action(operations.iter().flat_map(effects).collect(), move |grant| {
-            match grant.workspace().for_script(grant.script()).apply_patch(&operations) {
+        blocking::change(
+            operations.iter().flat_map(effects).collect(),
+            operations,
+            |workspace, operations| workspace.preview_patch(operations),
+            |workspace, operations| match workspace.apply_patch(operations) {
                 Ok(change) => Ok(report(change)),
                 Err(error) => Err(format!("The patch was not applied. {error}").into()),
-            }
-        })
+            },
+        )
     }
 }
 

@@ -40,7 +40,8 @@ impl Tool for Execute {
         let optional = match style.terse {
             true => json!({"timeout": integer()}),
             false => {
-                json!({"timeout": integer(), "background": boolean(), "service": boolean(), "tty": boolean()})
+                json!({"timeout": integer(), "background": boolean(), "service": boolean(), "tty": boolean(),
+                    "unconfined": boolean()})
             }
         };
         spec(self.name(), description, json!({"command": string()}), optional)
@@ -60,6 +61,7 @@ pub(crate) struct Request {
     pub(crate) timeout: Duration,
     pub(crate) start: Start,
     pub(crate) terminal: bool,
+    pub(crate) unconfined: bool,
 }
 
 impl Request {
@@ -97,6 +99,7 @@ impl Request {
             timeout,
             start,
             terminal,
+            unconfined: arguments.is_set(&["unconfined", "dangerouslyDisableSandbox"])?,
         })
     }
 
@@ -109,8 +112,9 @@ impl Request {
         let streams = if grant.in_script() { Streams::Separate } else { Streams::Merged };
         // A command that runs beside others may not move them.
         let moves_shell = self.in_shell_dir && !grant.in_script() && self.start == Start::Foreground;
-        let command =
-            Command { timeout: self.timeout, streams, moves_shell, ..Command::new(&self.command, &self.dir) };
+        let (confinement, env) = (grant.launch().confinement.as_ref(), &grant.launch().env);
+        let (text, dir, timeout) = (self.command.as_str(), self.dir.as_path(), self.timeout);
+        let command = Command { text, dir, timeout, streams, moves_shell, confinement, env };
         let shell = grant.workspace().shell().pinned_by(grant.detached());
         match interaction {
             Some(interaction) => shell.run_interactive(command, interaction, grant.cancel(), sink).await,
@@ -197,6 +201,10 @@ impl Request {
 impl Action for Request {
     fn effects(&self) -> Vec<Effect> {
         vec![Effect::Run { command: self.command.clone(), cwd: self.dir.clone() }]
+    }
+
+    fn is_unconfined(&self) -> bool {
+        self.unconfined
     }
 
     fn job(&self) -> Option<JobPlan> {

@@ -99,15 +99,17 @@ impl Request {
         let gaps = self.options.before > 0 || self.options.after > 0;
         let mut page =
             Page { workspace, listing: Listing::new(grant, "matches", self.range), gaps, last: None };
-        let unreadable =
-            search::Grep::new(self.options)?.run(&self.root, workspace.dir(), grant.cancel(), |hit| {
-                match self.mode {
-                    _ if grant.in_script() => page.value(hit),
-                    Mode::Content => page.content(hit),
-                    Mode::Files => page.listing.line(&workspace.show(hit.path)),
-                    Mode::Count => page.count(Some(hit.path)),
-                }
-            })?;
+        let unreadable = search::Grep::new(self.options)?.only(grant.may_read()).run(
+            &self.root,
+            workspace.dir(),
+            grant.cancel(),
+            |hit| match self.mode {
+                _ if grant.in_script() => page.value(hit),
+                Mode::Content => page.content(hit),
+                Mode::Files => page.listing.line(&workspace.show(hit.path)),
+                Mode::Count => page.count(Some(hit.path)),
+            },
+        )?;
         if self.mode == Mode::Count {
             let _ = page.count(None);
         }

@@ -35,9 +35,12 @@ impl Tool for Create {
         let path = arguments.file(workspace)?;
         let content = arguments.content(&["content", "contents", "file_content", "file_text", "text"])?;
         let effects = vec![Effect::Write { path: path.clone() }];
-        blocking::action(effects, move |grant| {
-            Ok(report(grant.workspace().for_script(grant.script()).create(&path, &content)?))
-        })
+        blocking::change(
+            effects,
+            (path, content),
+            |workspace, (path, content)| Some(workspace.preview_create(path, content)),
+            |workspace, (path, content)| Ok(report(workspace.create(path, content)?)),
+        )
     }
 }
 
@@ -63,9 +66,12 @@ impl Tool for Edit {
         let (path, edit) = (arguments.file(workspace)?, parse_edit(&arguments)?);
         // A miss quotes the file, so an edit also reads it.
         let effects = vec![Effect::Write { path: path.clone() }, Effect::Read { path: path.clone() }];
-        blocking::action(effects, move |grant| {
-            Ok(report(grant.workspace().for_script(grant.script()).edit(&path, &edit)?))
-        })
+        blocking::change(
+            effects,
+            (path, edit),
+            |workspace, (path, edit)| workspace.preview_edit(path, edit),
+            |workspace, (path, edit)| Ok(report(workspace.edit(path, edit)?)),
+        )
     }
 }
 

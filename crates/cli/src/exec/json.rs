@@ -6,6 +6,8 @@ use std::time::Duration;
 use drover_protocol::{Call, CallInput, Entry, Event, Outcome, Setup, StopCause, Summary};
 use serde_json::{Value, json};
 
+use super::report::Denial;
+
 pub(super) fn init(session_id: &str, cwd: &Path, setup: &Setup) -> Value {
     let tools: Vec<_> = setup.tools.iter().map(|tool| &tool.name).collect();
     json!({"type": "system", "subtype": "init", "cwd": cwd.to_string_lossy(), "session_id": session_id,
@@ -42,6 +44,9 @@ pub(super) fn events(agent: &str, entry: &Entry, ended: Option<&(Call, u64)>) ->
                 Outcome::Ok => with(result, "value", json!(text)),
                 _ => with(result, "error", json!({"type": outcome, "message": text})),
             });
+        }
+        (Event::CallStarted { id, unconfined: true }, _) => {
+            events.push(json!({"type": "unconfined", "id": id}))
         }
         (Event::Asked { id, question }, _) => {
             events.push(json!({"type": "question", "id": id, "question": question}))
@@ -81,7 +86,7 @@ pub(super) struct Ending<'a> {
     pub(super) cause: Option<StopCause>,
     pub(super) detail: &'a str,
     pub(super) summary: &'a Summary,
-    pub(super) denied: &'a [Call],
+    pub(super) denied: &'a [Denial],
     pub(super) took: Duration,
 }
 
@@ -112,7 +117,7 @@ impl Ending<'_> {
     }
 
     fn with_totals(&self, mut object: Value) -> Value {
-        let denial = |call: &Call| json!({"tool_name": call.name, "tool_use_id": call.id, "tool_input": parameters(call)});
+        let denial = |Denial { call, reason }: &Denial| json!({"tool_name": call.name, "tool_use_id": call.id, "tool_input": parameters(call), "reason": reason});
         object["usage"] = json!(self.summary.usage);
         object["total_cost_usd"] = json!(self.summary.cost_usd);
         object["spend"] = json!(self.summary.spend);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use drover_protocol::{Call, Event, Fact, Outcome, Progress, Spend, Summary};
 
+use super::report::Denial;
 use crate::exit::Exit;
 use crate::terminal::{describe, note, one_line};
 
@@ -31,6 +32,7 @@ pub(super) fn entry(agent: &str, event: &Event, ended: Option<&Call>) {
             }
             reply.calls.iter().for_each(|call| note(&format!("> {}", describe(call))));
         }
+        (Event::CallStarted { unconfined: true, .. }, _) => note("  it runs outside the sandbox"),
         (Event::Called { call, .. }, _) => note(&format!("  > {}", describe(call))),
         (Event::CallEnded { outcome, text, .. }, Some(call)) if *outcome != Outcome::Ok => {
             note(&format!("  ! {}: {}", one_line(&call.name), one_line(text)));
@@ -51,12 +53,10 @@ pub(super) fn entry(agent: &str, event: &Event, ended: Option<&Call>) {
 }
 
 /// Says why the exit code is not 0, and what to do about it.
-pub(super) fn verdict(exit: Exit, detail: &str, denied: &[Call], saved_as: Option<&str>) {
-    if let Some(first) = denied.first() {
+pub(super) fn verdict(exit: Exit, detail: &str, denied: &[Denial], saved_as: Option<&str>) {
+    if let Some(Denial { call: first, reason }) = denied.first() {
         let (count, first) = (denied.len(), describe(first));
-        note(&format!(
-            "{count} call(s) needed approval and were denied, first: {first}\nA higher --auto level allows more."
-        ));
+        note(&format!("{count} call(s) were denied, first: {first}\n{reason}"));
     }
     match exit {
         Exit::Done | Exit::Denied => return,

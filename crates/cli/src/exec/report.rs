@@ -25,7 +25,25 @@ pub(super) struct Report {
     prompted: bool,
     /// Calls that have not ended, by subagent and id, with the entry that made each.
     open: HashMap<(String, String), (Call, u64)>,
-    denied: Vec<Call>,
+    denied: Vec<Denial>,
+}
+
+pub(super) struct Denial {
+    pub(super) call: Call,
+    /// The line of its result that says why.
+    pub(super) reason: String,
+}
+
+impl Denial {
+    fn new(call: &Call, result: &str) -> Self {
+        // What the sandbox has to say comes last, in brackets, after the command's own output.
+        let note = result.lines().last().and_then(|line| line.strip_prefix('[')?.strip_suffix(']'));
+        let reason = note.or(result.lines().next()).unwrap_or_default();
+        Self {
+            call: call.clone(),
+            reason: reason.split(" Do not work around").next().unwrap_or(reason).into(),
+        }
+    }
 }
 
 impl Report {
@@ -95,9 +113,9 @@ impl Report {
         let made = match &entry.event {
             Event::Replied { reply, .. } => reply.calls.as_slice(),
             Event::Called { call, .. } => std::slice::from_ref(call),
-            Event::CallEnded { id, outcome, .. } => {
+            Event::CallEnded { id, outcome, text, .. } => {
                 let ended = self.open.remove(&(agent.into(), id.clone()))?;
-                self.denied.extend((*outcome == Outcome::Denied).then(|| ended.0.clone()));
+                self.denied.extend((*outcome == Outcome::Denied).then(|| Denial::new(&ended.0, text)));
                 return Some(ended);
             }
             _ => return None,

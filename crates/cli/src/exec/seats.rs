@@ -32,6 +32,7 @@ impl Seats {
 
         let seat = async |name: Option<&str>, effort: Option<Effort>, had: Option<&Setup>| {
             let model = models::choose(name, flags.context_window).await?;
+            options.permit(&model).map_err(Failure::usage)?;
             let kept = had.filter(|setup| {
                 setup.model == model.name() && flags.context_window.is_none_or(|w| setup.window == Some(w))
             });

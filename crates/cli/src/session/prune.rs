@@ -10,7 +10,7 @@ use crate::place::{self, Place, SPILL};
 use crate::terminal;
 
 pub(super) fn run(keep_mb: u64, dry_run: bool, json: bool) -> Result<Exit, Failure> {
-    let options = Place::for_looking(place::directory(None)?)?.options;
+    let options = Place::for_looking(place::directory(None)?)?.options.clone();
     let (checkpoints, spill) = (options.checkpoint_store(), options.home.join(SPILL));
     let stores = [
         ("conversations", options.home.join("sessions")),

@@ -1,16 +1,20 @@
 //! Tests of the real binary against a scripted model.
 
+mod approvals;
 mod catalogue;
 mod compaction;
 mod context;
+mod doctor;
 mod flags;
 mod gate;
 mod jobs;
+mod layers;
 mod marathon;
 mod output;
 mod recovery;
 mod repository;
 mod rewind;
+mod rules;
 mod script;
 mod secrets;
 mod sessions;
@@ -39,6 +43,11 @@ fn script(code: &str) -> Step {
 
 fn done() -> Step {
     Step::text("Done.")
+}
+
+/// Writes the user's own settings.
+fn configure(project: &Project, settings: serde_json::Value) {
+    project.write(project.drover_home().join("settings.json"), settings.to_string());
 }
 
 fn png(width: u32, height: u32) -> Vec<u8> {

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::sync::Arc;
 
-use drover_engine::{Equipment, Gate, Journal, Options, Saving, Seat, Session, Store, Toolbox};
+use drover_engine::{
+    Authority, Equipment, Gate, Journal, Options, Saving, Seat, Session, Store, Terms, Toolbox,
+};
 use drover_host::{Spill, Workspace};
 use drover_model::{Model, Profile};
-use drover_policy::{Policy, Scope};
 use drover_protocol::{Autonomy, Entry, Event};
 use drover_testkit::{MODELS, Project, Step, is_alive, wait_until};
 use serde_json::json;
@@ -101,22 +102,15 @@ fn a_log_cut_at_any_byte_opens_with_one_result_for_each_call() {
     let options = Arc::new(Options { settings: Default::default(), home, scratch, env: |_| None });
     let seat =
         Seat { client: options.client(model), profile, effort: None, addition: None, more_tools: Vec::new() };
-    let (workspace, home, protected) = (project.dir.clone(), None, Vec::new());
-    let policy = Policy {
-        autonomy: Autonomy::High,
-        skip_permissions: false,
-        scope: Scope::Any,
-        workspace,
-        home,
-        protected,
-    };
+    let terms = Terms { level: Autonomy::High, ..Terms::default() };
+    let authority = Authority::new(Arc::clone(&options), &project.dir, terms).unwrap();
     for length in 0..=log.len() {
         fs::write(&path, &log[..length]).unwrap();
         let (journal, workspace) = reopen(&project, Saving::On);
-        let (toolbox, policy, options) =
-            (Toolbox::new(drover_tools::builtin()), policy.clone(), Arc::clone(&options));
+        let (toolbox, authority, options) =
+            (Toolbox::new(drover_tools::builtin()), Arc::clone(&authority), Arc::clone(&options));
         let gate =
-            Gate::new(Equipment { journal: Arc::new(journal), workspace, toolbox, policy, options }, None);
+            Gate::new(Equipment { journal: Arc::new(journal), workspace, toolbox, authority, options }, None);
         drop(Session::open(gate, seat.clone(), None).unwrap());
 
         let mut open = BTreeSet::new();

@@ -1,22 +1,35 @@
 //! Validates a call, derives its effects, and decides.
 
-use drover_policy::{Decision, Verdict};
+use std::path::Path;
+
+use drover_policy::{Attempt, Decision, Policy, Review, Scope, Verdict};
 use drover_protocol::{Call, CallInput, Effect, Outcome};
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use super::Ended;
-use crate::{Action, Company, DISPATCHER, Gate, Input};
+use crate::authority::Places;
+use crate::{Action, Company, DISPATCHER, Gate, Input, lock};
 
+const NO_SANDBOX: &str =
+    "Denied: the sandbox cannot start, and the user has not agreed to commands without it.";
+const NO_RETRY: &str = "Not run: unconfined is for one retry of a command that has just failed in the sandbox. \
+    Send it without.";
 const BROKEN: &str = "Not run: the arguments were cut off or are not valid JSON, so nothing was changed. \
     Send the whole call again. If it is long, split it into smaller calls.";
 
-/// A call that may run.
+/// A valid call, and the verdict on it.
 pub(super) struct Admitted {
     pub(super) tool: &'static str,
     pub(super) action: Box<dyn Action>,
     pub(super) effects: Vec<Effect>,
+    pub(super) arguments: Value,
     pub(super) verdict: Verdict,
+    pub(super) review: Option<Review>,
 }
+
+/// A call's tool, what it will do, and its arguments.
+type Valid = (&'static str, Box<dyn Action>, Value);
 
 pub(super) type Admission = Result<Admitted, Box<Ended>>;
 
@@ -31,7 +44,77 @@ impl Admitted {
 }
 
 impl Gate {
-    pub(super) fn admit(&self, call: &Call) -> Admission {
+    pub(super) async fn admit(&self, call: &Call, cancel: &CancellationToken) -> Admission {
+        let (tool, action, arguments) = self.validate(call)?;
+        let mut effects = action.effects();
+        let runs = effects.iter().any(|effect| matches!(effect, Effect::Run { .. }));
+        if runs && !self.check_sandbox(cancel).await {
+            return Err(Ended::unrun(Outcome::Denied, NO_SANDBOX));
+        }
+        let unconfined = action.is_unconfined() && self.authority().confines();
+        if unconfined && !lock(&self.0.credit).retry {
+            return Err(Ended::unrun(Outcome::Failed, NO_RETRY));
+        }
+        effects.extend(self.steered_commands(&effects));
+        let policy = self.policy();
+        let (verdict, review) = self.attempt(tool, &arguments, &effects, unconfined, |attempt| {
+            (drover_policy::decide(&policy, attempt), drover_policy::review(&policy, attempt))
+        });
+        let (rule, risk) = (&verdict.rule, verdict.risk.name());
+        tracing::info!(tool, decision = ?verdict.decision, risk, rule, "graded a call");
+        Ok(Admitted { tool, action, effects, arguments, verdict, review })
+    }
+
+    /// The user typed it, so only what forbids holds.
+    pub(super) fn admit_for_user(&self, call: &Call) -> Admission {
+        let (tool, action, arguments) = self.validate(call)?;
+        let (effects, policy) =
+            (action.effects(), Policy { scope: Scope::Any, fence: None, ..self.policy() });
+        let verdict = self
+            .attempt(tool, &arguments, &effects, false, |attempt| drover_policy::decide(&policy, attempt));
+        let decision = if verdict.decision == Decision::Ask { Decision::Allow } else { verdict.decision };
+        let verdict = Verdict { decision, unconfined: true, referees: Vec::new(), ..verdict };
+        Ok(Admitted { tool, action, effects, arguments, verdict, review: None })
+    }
+
+    /// What the policy says to a call, without running it or asking anyone.
+    pub fn judge(&self, tool: &str, arguments: &Value, effects: &[Effect], unconfined: bool) -> Verdict {
+        self.attempt(tool, arguments, effects, unconfined, |attempt| {
+            drover_policy::decide(&self.policy(), attempt)
+        })
+    }
+
+    /// Which files a search may look into. It has leave for `roots`, and so for what asks on the same grounds.
+    pub(crate) fn readable(&self, tool: &'static str, roots: &[Effect]) -> impl Fn(&Path) -> bool + use<> {
+        let gate = self.clone();
+        let (policy, granted) = (self.policy(), self.judge(tool, &Value::Null, roots, false));
+        move |path| {
+            let effects = [Effect::Read { path: path.into() }];
+            let verdict = gate.attempt(tool, &Value::Null, &effects, false, |attempt| {
+                drover_policy::decide(&policy, attempt)
+            });
+            let is_granted = verdict.decision == Decision::Allow
+                || verdict.decision == Decision::Ask
+                    && granted.decision == Decision::Ask
+                    && verdict.openings.len() <= granted.openings.len();
+            is_granted && verdict.referees.iter().all(|referee| granted.referees.contains(referee))
+        }
+    }
+
+    fn attempt<T>(
+        &self,
+        tool: &str,
+        arguments: &Value,
+        effects: &[Effect],
+        unconfined: bool,
+        judge: impl FnOnce(&Attempt) -> T,
+    ) -> T {
+        let disk = &Places { workspace: self.workspace(), sandbox: &self.authority().sandbox };
+        judge(&Attempt { tool, arguments, dir: self.workspace().dir(), effects, unconfined, disk })
+    }
+
+    fn validate(&self, call: &Call) -> Result<Valid, Box<Ended>> {
+        self.0.prepared.call_once(|| self.share_temp());
         let failed = |text| Ended::unrun(Outcome::Failed, text);
         let (name, input) = match &call.input {
             CallInput::Json(value) if call.name.eq_ignore_ascii_case(DISPATCHER) => {
@@ -48,30 +131,7 @@ impl Gate {
             failed(format!("There is no tool named {name}. The tools are: {}.", toolbox.names().join(", ")))
         })?;
         let action = tool.prepare(name, input, self.workspace()).map_err(failed)?;
-        let mut effects = action.effects();
-        effects.extend(self.steered_commands(&effects));
-        let verdict = drover_policy::decide(&self.policy(), &effects);
-        let (rule, level) = (&verdict.rule, verdict.risk.name());
-        tracing::info!(tool = tool.name(), decision = ?verdict.decision, risk = level, rule, "graded a call");
-        Err(match verdict.decision {
-            Decision::Allow => return Ok(Admitted { tool: tool.name(), action, effects, verdict }),
-            Decision::Ask => Ended::unrun(
-                Outcome::Denied,
-                format!(
-                    "Denied: {rule}, which needs `--auto {level}`, and nobody is here to approve it. Do not work \
-                     around this. Do what you can without it, and tell the user what is left."
-                ),
-            ),
-            Decision::Deny if self.policy().scope == drover_policy::Scope::Any => {
-                failed(format!("Not run: {rule}."))
-            }
-            Decision::Deny if self.root().in_spec_mode() => {
-                failed(format!("Not run: {rule}, and spec mode is read-only until the plan is approved."))
-            }
-            Decision::Deny => failed(format!(
-                "Not run: {rule}, which your role does not allow. Say in your report what is needed."
-            )),
-        })
+        Ok((tool.name(), action, if let Input::Json(value) = input { value.clone() } else { Value::Null }))
     }
 
     /// To type into a job is graded as piping into its command, since a shell would run what it is given.

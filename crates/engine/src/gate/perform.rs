@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use drover_host::process::Leftover;
+use drover_policy::Decision;
 use drover_protocol::{Autonomy, Call, Effect, Event, Fact, Job, Outcome};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -14,8 +15,8 @@ use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio_util::sync::CancellationToken;
 
 use super::admit::{Admission, Admitted};
-use super::{Ended, NOT_STARTED};
-use crate::grant::{Family, Grant};
+use super::{Ended, Launch, NOT_STARTED, Petition};
+use crate::grant::{Family, Grant, Leave};
 use crate::jobs::MOST_RUNNING;
 use crate::{Gate, JobEnding, JobHandle, JobPlan, LogError, Output, Printed, Start};
 
@@ -43,7 +44,7 @@ impl Gate {
         family: Option<&Family>,
         cancel: &CancellationToken,
     ) -> Result<Ended, LogError> {
-        let admitted = match admission {
+        let mut admitted = match admission {
             Ok(admitted) => admitted,
             Err(ended) => return Ok(*ended),
         };
@@ -56,6 +57,18 @@ impl Gate {
             let text = format!("Not run: {MOST_RUNNING} jobs are running. Wait for some, or stop them.");
             return Ok(*Ended::unrun(Outcome::Failed, text));
         }
+        let Admitted { tool, effects, arguments, verdict, .. } = &admitted;
+        let unconfined = admitted.action.is_unconfined();
+        if unconfined {
+            crate::lock(&self.0.credit).retry = false;
+        }
+        let is_shown = verdict.decision == Decision::Ask && self.authority().is_attended();
+        let diff = is_shown.then(|| admitted.action.preview(self.workspace())).flatten();
+        let petition = Petition { tool, arguments, effects, unconfined, diff };
+        admitted.verdict = match self.approve(petition, verdict.clone(), cancel).await {
+            Ok(verdict) => verdict,
+            Err(ended) => return Ok(*ended),
+        };
         let writes_files = admitted.effects.iter().any(|effect| matches!(effect, Effect::Write { .. }));
         let reads_files = admitted.effects.iter().any(|effect| matches!(effect, Effect::Read { .. }));
         let may_change = admitted.verdict.risk > Autonomy::Off;
@@ -96,7 +109,7 @@ impl Gate {
     async fn start(
         &self,
         call: &Call,
-        Admitted { tool, action, effects, verdict }: Admitted,
+        Admitted { tool, action, effects, verdict, review, .. }: Admitted,
         family: Option<&Family>,
         in_background: bool,
         interrupt: &CancellationToken,
@@ -107,7 +120,7 @@ impl Gate {
         let Some(mark) = interrupt.run_until_cancelled(checkpoint).await.transpose()? else {
             return Ok(None);
         };
-        self.journal().append(Event::CallStarted { id: call.id.clone(), unconfined: false })?;
+        self.journal().append(Event::CallStarted { id: call.id.clone(), unconfined: verdict.unconfined })?;
         // After a power cut the log must still show that this may have happened. Once covers a script.
         if may_change && family.is_none_or(|family| !family.synced.swap(true, Ordering::Relaxed)) {
             self.journal().sync()?;
@@ -117,15 +130,36 @@ impl Gate {
         let printed = Printed::new(self.workspace().spill(), self.style().max_result_bytes);
         let cancel = CancellationToken::new();
         let script = family.filter(|_| !in_background).map(|family| family.number);
-        let grant = Grant::new(self.clone(), &call.id, cancel.clone(), script, Arc::clone(&printed), typed);
-        let detached = Arc::clone(&grant.detached);
+        // A command that is typed into has its surroundings already.
+        let dir = match effects.first() {
+            Some(Effect::Run { cwd, .. }) => Some(cwd.clone()),
+            _ => None,
+        };
+        let launch = Arc::new(dir.as_ref().map_or_else(Launch::default, |_| self.launch(&verdict)));
+        // Nothing of a result that has yet to be reviewed may be read from its job.
+        let own = match review {
+            Some(_) => Printed::new(self.workspace().spill(), self.style().max_result_bytes),
+            None => Arc::clone(&printed),
+        };
+        let leave = Leave { tool, effects: effects.clone(), launch: Arc::clone(&launch) };
+        let grant = Grant::new(self.clone(), &call.id, leave, cancel.clone(), script, own, typed);
+        let (detached, refused) = (Arc::clone(&grant.detached), Arc::clone(&grant.refused));
         let (cancelled, was_detached) = (cancel.clone(), Arc::clone(&detached));
+        let (gate, reviewed) = (self.clone(), effects.clone());
         let work = Box::pin(async move {
-            let output = AssertUnwindSafe(action.run(grant)).catch_unwind().await.unwrap_or_else(|_| {
+            let mut output = AssertUnwindSafe(action.run(grant)).catch_unwind().await.unwrap_or_else(|_| {
                 Output::error(format!("{tool} crashed, which is a bug in drover. Its outcome is unknown."))
             });
             if let Some((undo, mark)) = undo.zip(mark) {
                 undo.end(mark, was_detached.load(Ordering::Relaxed)).await?;
+            }
+            output.denied |= refused.load(Ordering::Relaxed);
+            if let Some(dir) = dir {
+                gate.explain(&launch, &dir, &mut output, &cancelled).await;
+                linger(launch, output.leftover.clone());
+            }
+            if let Some(review) = review {
+                output = gate.release(review, (tool, &reviewed), output, &cancelled).await;
             }
             let outcome = match output {
                 Output { failed: false, .. } => Outcome::Ok,
@@ -213,6 +247,16 @@ impl Gate {
         });
         ran.chain(wrote).collect()
     }
+}
+
+/// Keeps a command's surroundings for as long as anything that it started still runs.
+fn linger(launch: Arc<Launch>, leftover: Option<Leftover>) {
+    tokio::spawn(async move {
+        if let Some(leftover) = leftover {
+            leftover.ended().await;
+        }
+        launch.visit.iter().for_each(|visit| visit.over.cancel());
+    });
 }
 
 /// Ends without a word, since the model is not waiting for it.

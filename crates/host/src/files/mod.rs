@@ -3,6 +3,7 @@
 mod change;
 mod disk;
 mod patching;
+mod preview;
 mod read;
 mod transaction;
 

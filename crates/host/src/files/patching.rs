@@ -62,6 +62,24 @@ impl Workspace {
 
     pub fn apply_patch(&self, operations: &[Operation<PathBuf>]) -> Result<Change, FileError> {
         let _writing = lock(&WRITING);
+        let plan = self.plan(operations)?;
+        plan.commit()?;
+        Ok(plan.report())
+    }
+
+    /// Nothing when the patch would fail.
+    pub fn preview_patch(&self, operations: &[Operation<PathBuf>]) -> Option<String> {
+        let diff = |file: &Planned| match &file.before {
+            Before::Absent => self.diff(&file.path, None, file.after.as_deref()),
+            Before::Content(content) => self.diff(&file.path, Some(content), file.after.as_deref()),
+            Before::Opaque => {
+                self.diff(&file.path, Some(b"(a link, or a very large file)\n"), file.after.as_deref())
+            }
+        };
+        Some(self.plan(operations).ok()?.files.iter().map(diff).collect())
+    }
+
+    fn plan(&self, operations: &[Operation<PathBuf>]) -> Result<Plan<'_>, FileError> {
         let mut plan = Plan { workspace: self, files: Vec::new() };
         for operation in operations {
             match operation {
@@ -79,8 +97,7 @@ impl Workspace {
                 Operation::Update { path, move_to, hunks } => plan.update(path, move_to.as_deref(), hunks)?,
             }
         }
-        plan.commit()?;
-        Ok(plan.report())
+        Ok(plan)
     }
 }
 

@@ -58,9 +58,12 @@ pub struct Hit<'a> {
     pub column: Option<usize>,
 }
 
+/// Says whether a file may be read.
+type Permit = Box<dyn Fn(&Path) -> bool + Send + Sync>;
+
 /// A search that is ready to run.
-#[derive(Debug)]
 pub struct Grep {
+    may_read: Permit,
     options: GrepOptions,
     matcher: RegexMatcher,
     included: Vec<Pattern>,
@@ -92,7 +95,13 @@ impl Grep {
         let globs = || options.globs.iter().map(String::as_str);
         let included = Pattern::parse_all(globs().filter(|glob| !glob.starts_with('!')))?;
         let excluded = Pattern::parse_all(globs().filter_map(|glob| glob.strip_prefix('!')))?.into();
-        Ok(Self { options, matcher, included, excluded, types })
+        Ok(Self { may_read: Box::new(|_| true), options, matcher, included, excluded, types })
+    }
+
+    /// Leaves out other files, and reports them whether or not they match.
+    #[must_use]
+    pub fn only(self, may_read: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
+        Self { may_read: Box::new(may_read), ..self }
     }
 
     /// Searches a file or a tree. Globs may be written from `root` or from `dir`, the working directory.
@@ -122,10 +131,11 @@ impl Grep {
                 match walk.next() {
                     None => break,
                     Some(Err(error)) => unreadable.note_walk(&error),
+                    Some(Ok(entry)) if !entry.file_type().is_some_and(|kind| kind.is_file()) => {}
+                    Some(Ok(entry)) if !is_included(entry.path()) => {}
+                    Some(Ok(entry)) if (self.may_read)(entry.path()) => batch.push(entry.into_path()),
                     Some(Ok(entry)) => {
-                        if entry.file_type().is_some_and(|kind| kind.is_file()) && is_included(entry.path()) {
-                            batch.push(entry.into_path());
-                        }
+                        unreadable.note(format_args!("{}, which you may not read", entry.path().display()));
                     }
                 }
             }

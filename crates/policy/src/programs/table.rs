@@ -26,6 +26,19 @@ pub(super) struct Row {
     /// Letters that the first argument may bundle without a dash, before a last one of any kind.
     pub(super) bare: Option<&'static str>,
     pub(super) refused: bool,
+    pub(super) placement: Placement,
+}
+
+/// On which side of the sandbox a program belongs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Placement {
+    Inside,
+    /// It needs the user's credentials, git's settings or a service of this machine.
+    Outside,
+    /// Outside, unless it is given an address.
+    Remote,
+    /// It touches no file, so it may go along with one that runs outside.
+    Anywhere,
 }
 
 /// What a flag means.
@@ -94,6 +107,10 @@ impl Operands {
         self.name_a_command() || self == Self::Sed
     }
 
+    pub(super) fn run_another(self) -> bool {
+        matches!(self, Self::Command | Self::Xargs | Self::Shell | Self::Find)
+    }
+
     pub(super) fn name_a_command(self) -> bool {
         matches!(self, Self::Subcommand | Self::Command | Self::Xargs | Self::Shell)
     }
@@ -128,6 +145,7 @@ impl Row {
             unless: "",
             bare: None,
             refused: false,
+            placement: Placement::Inside,
         };
         for (key, value) in clauses {
             match key {
@@ -136,6 +154,9 @@ impl Row {
                 "unless" => row.unless = value,
                 "bare" => row.bare = Some(value),
                 "refused" => row.refused = true,
+                "outside" => row.placement = Placement::Outside,
+                "remote" => row.placement = Placement::Remote,
+                "anywhere" => row.placement = Placement::Anywhere,
                 "max" => row.max_operands = Some(value.parse().ok()?),
                 "skip" => row.skip = value.parse().ok()?,
                 _ => row.flags.push((role(key)?, value)),

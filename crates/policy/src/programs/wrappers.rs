@@ -1,6 +1,6 @@
 //! Grades programs that run something else: wrappers, `xargs`, shells and interpreters.
 
-use drover_protocol::Autonomy::{High, Medium, Off};
+use drover_protocol::Autonomy::{Medium, Off};
 
 use super::table::{Role, lists};
 use super::{Call, Site};
@@ -37,7 +37,7 @@ impl Grader<'_> {
     fn fixed_positions(&mut self, call: &Call, before: &[Arg]) {
         let mut values = call.parsed.values(Role::Value).chain(before);
         if values.any(Arg::is_many) || call.parsed.hidden.is_some() {
-            self.raise(High, format!("what {} runs is known only at run time", call.who));
+            self.cannot_read(format!("what {} runs is known only at run time", call.who));
         }
     }
 
@@ -75,14 +75,14 @@ impl Grader<'_> {
         self.fixed_positions(call, &[]);
         parsed.values(Role::Value).for_each(|option| self.shell_options(std::slice::from_ref(option)));
         let Some((first, args)) = parsed.operands.split_first().filter(|(first, _)| !first.is("-")) else {
-            return self.raise(High, format!("{who} runs commands from its input"));
+            return self.cannot_read(format!("{who} runs commands from its input"));
         };
         if !parsed.flags.iter().any(|flag| flag.name == "-c") {
             self.script(who, first, &site.dirs);
             return self.tasks(who, args);
         }
         let Some(line) = first.exact() else {
-            return self.raise(High, format!("{who} runs commands that are known only at run time"));
+            return self.cannot_read(format!("{who} runs commands that are known only at run time"));
         };
         if call.path != "bash" && BASH_ONLY.iter().any(|syntax| line.contains(syntax)) {
             self.raise(Medium, format!("{who} may not read this the way bash does"));
@@ -100,19 +100,21 @@ impl Grader<'_> {
                 self.tasks(who, operands);
             }
         } else if parsed.has(Role::Code) {
+            self.opaque = true;
             // A jar is graded like inline code, but is a file.
             if parsed.flags.iter().any(|flag| flag.role == Role::Code && flag.name != "-jar") {
                 self.exceed_checks(format!("{who} runs inline code"));
             }
             if parsed.values(Role::Code).any(|code| code.shape > Shape::Counted && code.text.is_empty()) {
-                self.raise(High, format!("{who} runs code that is known only at run time"));
+                self.cannot_read(format!("{who} runs code that is known only at run time"));
             }
         } else if let Some((file, args)) = operands.split_first().filter(|(file, _)| !file.is("-")) {
             self.script(who, file, &site.dirs);
             self.tasks(who, args);
         } else if site.piped {
-            self.raise(High, format!("{who} runs another command's output"));
+            self.cannot_read(format!("{who} runs another command's output"));
         } else {
+            self.opaque = true;
             self.exceed_checks(format!("{who} runs code from its input"));
         }
     }

@@ -7,18 +7,41 @@ use super::{Shell, Visibility};
 use crate::argument::{Arg, Shape};
 use crate::grader::{Grader, quote};
 use crate::places::Dirs;
+use crate::programs::Site;
+use crate::rules::Subject;
 
+const BUILTINS: [&str; 18] = [
+    "cd", "pushd", "popd", "eval", "trap", "local", "shift", "return", "export", "unset", "read", "set",
+    "source", ".", "kill", "test", "[", "[[",
+];
 const COMPARISONS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
 /// Options of `set -o` and `bash -o` that leave the meaning of later commands alone.
 const PLAIN_OPTIONS: [&str; 5] = ["pipefail", "errexit", "nounset", "xtrace", "verbose"];
 
 impl Grader<'_> {
     /// Returns false for any other command.
-    pub(super) fn builtin(&mut self, args: &[Arg], shell: &mut Shell) -> bool {
-        let Some((name, args)) = args.split_first() else { return true };
-        match name.exact().unwrap_or_default() {
+    pub(super) fn builtin(&mut self, command: &[Arg], shell: &mut Shell) -> bool {
+        let Some((name, args)) = command.split_first() else { return true };
+        let name_text = name.exact().unwrap_or_default();
+        if !BUILTINS.contains(&name_text) || name_text == "kill" && !kills_own_job(args) {
+            return false;
+        }
+        let cover = self.consult(Subject::Part(command), false);
+        self.covered(cover, |grader| grader.known_builtin(name, args, shell));
+        true
+    }
+
+    fn known_builtin(&mut self, name: &Arg, args: &[Arg], shell: &mut Shell) {
+        match name.text.as_str() {
             "cd" | "pushd" => shell.now.dirs = self.destination(name, args, &shell.now.dirs),
             "popd" => shell.now.dirs = Dirs::UNKNOWN,
+            "eval" => self.evaluate(args, shell),
+            "trap" => self.trap(args, shell),
+            "local" => args
+                .iter()
+                .filter(|variable| !variable.exact().is_some_and(is_name))
+                .for_each(|variable| self.cannot_read(format!("`local` is given {}", variable.shown()))),
+            "shift" | "return" => {}
             "export" => {
                 for variable in args {
                     let value = shell.now.variables.get(&variable.text).cloned().unwrap_or_else(Arg::unknown);
@@ -31,19 +54,37 @@ impl Grader<'_> {
             "read" => self.read(args, shell),
             "set" => self.shell_options(args),
             "source" | "." => {
-                self.script("`source`", args.first().unwrap_or(&Arg::unknown()), &shell.now.dirs);
+                let file = args.first().cloned().unwrap_or_else(Arg::unknown);
+                self.read_by_command(&file, &shell.now.dirs);
+                self.script("`source`", &file, &shell.now.dirs);
                 shell.now.variables.clear();
             }
-            "kill"
-                if args.last().is_some_and(is_own_job) && args.iter().rev().skip(1).all(is_signal_or_job) =>
-            {
-                self.raise_as_check(Medium, "`kill` ends a job that the command started");
-            }
-            "test" | "[" => self.test(args),
+            "kill" => self.raise_as_check(Medium, "`kill` ends a job that the command started"),
             "[[" => self.conditional(args),
-            _ => return false,
+            _ => self.test(args),
         }
-        true
+    }
+
+    fn evaluate(&mut self, args: &[Arg], shell: &mut Shell) {
+        let Some(words) = args.iter().map(Arg::exact).collect::<Option<Vec<_>>>() else {
+            return self.cannot_read("`eval` runs text that is known only at run time");
+        };
+        self.raise(Medium, "`eval` runs text as a command");
+        let site = Site { dirs: shell.now.dirs.clone(), piped: shell.piped, names: None };
+        shell.now.dirs = self.command_line(&words.join(" "), &site);
+        shell.now.variables.clear();
+    }
+
+    /// A trap's command runs later, from wherever the shell then is.
+    fn trap(&mut self, args: &[Arg], shell: &Shell) {
+        let Some(action) = args.iter().find(|arg| !arg.is("--")).filter(|action| !action.is("-")) else {
+            return;
+        };
+        let Some(line) = action.exact() else {
+            return self.cannot_read("`trap` runs text that is known only at run time");
+        };
+        self.raise(Medium, "`trap` sets a command to run later");
+        self.command_line(line, &Site { dirs: Dirs::UNKNOWN, piped: shell.piped, names: None });
     }
 
     fn destination(&self, name: &Arg, args: &[Arg], dirs: &Dirs) -> Dirs {
@@ -115,6 +156,10 @@ impl Grader<'_> {
             }
         }
     }
+}
+
+fn kills_own_job(args: &[Arg]) -> bool {
+    args.last().is_some_and(is_own_job) && args.iter().rev().skip(1).all(is_signal_or_job)
 }
 
 /// `%1`, or a number such as `$!` that the command line itself came by.

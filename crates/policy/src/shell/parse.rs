@@ -206,10 +206,21 @@ impl Source<'_> {
             "c_style_for_statement" => run.push(self.counting_loop(node, &parts)?),
             "if_statement" => run.push(Body::Branches(self.if_branches(&parts)?)),
             "case_statement" => run.push(Body::Branches(self.case_branches(&parts)?)),
-            "function_definition" => return Err("a function definition"),
+            "function_definition" => run.push(self.function(node)?),
             _ => return Err(SYNTAX),
         }
         Ok(())
+    }
+
+    fn function(self, node: Node) -> Result<Body, Unreadable> {
+        let name = node.child_by_field_name("name").map(|name| self.text(name));
+        let name = name.filter(|name| is_name(name) && *name != "command_not_found_handle");
+        match (name, node.child_by_field_name("body"), node.child_by_field_name("redirect")) {
+            (Some(name), Some(body), None) => {
+                Ok(Body::Function { name: name.into(), body: self.block(&[body])? })
+            }
+            _ => Err("an unusual function definition"),
+        }
     }
 
     fn simple(self, parts: &[Node], run: &mut Run) -> Result<(), Unreadable> {

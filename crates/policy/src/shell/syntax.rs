@@ -28,6 +28,10 @@ pub(super) enum Body {
     },
     Group(Vec<Command>),
     Subshell(Vec<Command>),
+    Function {
+        name: String,
+        body: Vec<Command>,
+    },
     /// The parts of an `if` or a `case`, each of which may or may not run.
     Branches(Vec<Vec<Command>>),
     /// A loop's condition and body together.

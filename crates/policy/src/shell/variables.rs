@@ -13,6 +13,7 @@ const STEERING: &str = "PATH LD_* DYLD_* GIT_* *PAGER EDITOR VISUAL BROWSER LESS
     SHELL SHELLOPTS BASH* ENV IFS CDPATH GLOBIGNORE EXECIGNORE PS4 PROMPT_COMMAND POSIXLY_CORRECT GCONV_PATH \
     RIPGREP_CONFIG_PATH TAR_OPTIONS DROVER_* PWD OLDPWD _ RANDOM SRANDOM SECONDS OPTIND HISTCMD LINENO EPOCH* \
     UID EUID PPID GROUPS FUNCNAME DIRSTACK PIPESTATUS";
+const SEARCH_PATHS: &str = "PATH LD_LIBRARY_PATH DYLD_LIBRARY_PATH";
 /// Tools read them for options and search paths, and they may already be exported.
 const CONFIGURING: &str =
     "*PATH *HOME *OPTIONS *OPTS *FLAGS *CONFIG *_CONFIG_FILE TMPDIR npm_config_* *_proxy *_PROXY";
@@ -49,8 +50,12 @@ impl Grader<'_> {
         let exported =
             visibility == Visibility::Environment && name.contains(|c: char| c.is_ascii_uppercase());
         if listed(STEERING, name) {
-            self.raise(High, format!("setting {} changes what runs", quote(name)));
+            self.found.mixed = true;
+            // Inside the sandbox an unknown program is medium, however it is found.
+            let risk = if self.confined && listed(SEARCH_PATHS, name) { Medium } else { High };
+            self.raise(risk, format!("setting {} changes what runs", quote(name)));
         } else if exported || listed(CONFIGURING, name) {
+            self.found.steered = true;
             self.raise_as_check(Medium, format!("setting {} may change what a program does", quote(name)));
             if listed(BLESSING, name) && !["0", "no", "false"].iter().any(|off| value.is(off)) {
                 self.exceed_checks(format!("setting {} makes tests rewrite what they expect", quote(name)));

@@ -1,10 +1,10 @@
 //! How grades become decisions, and what a verdict says.
 
-use drover_policy::{Decision, Policy, decide};
+use drover_policy::{Decision, Policy};
 use drover_protocol::Autonomy::{High, Low, Medium, Off};
 use drover_protocol::Effect;
 
-use crate::{grade, policy, run};
+use crate::{decide, grade, policy, run};
 
 #[test]
 fn a_write_is_graded_by_its_place() {

@@ -69,7 +69,7 @@ impl Action for Fetch {
 
 impl Fetch {
     async fn fetch(&self, grant: &Grant) -> Result<Output, String> {
-        let (url, download) = in_time(&self.url, self.follow()).await?;
+        let (url, download) = self.follow(grant).await?;
         let (status, cut) = (download.status, download.cut);
         let (base, cancel) = (url.clone(), grant.cancel().clone());
         let content =
@@ -95,12 +95,19 @@ impl Fetch {
         Ok(Output::text(if url == self.url { content } else { format!("[Redirected to {url}]\n{content}") }))
     }
 
-    async fn follow(&self) -> Result<(Url, Download), String> {
+    async fn follow(&self, grant: &Grant) -> Result<(Url, Download), String> {
         let mut url = self.url.clone();
         for _ in 0..=MOST_REDIRECTS {
-            let download = self.downloader.get(&url, &[ACCEPT], LARGEST_DOWNLOAD).await?;
+            let download = in_time(&url, self.downloader.get(&url, &[ACCEPT], LARGEST_DOWNLOAD)).await?;
             let Some(location) = &download.location else { return Ok((url, download)) };
-            url = redirect::next(&url, location).await?;
+            let next = in_time(&url, redirect::next(&url, location)).await?;
+            if next.host() != url.host() {
+                let allowed = grant.extend(Effect::Fetch { url: next.to_string() }).await;
+                allowed.map_err(|refusal| {
+                    format!("{url} redirects to {}. {refusal}", excerpt(next.as_str(), 200))
+                })?;
+            }
+            url = next;
         }
         Err(format!("{} redirects more than {MOST_REDIRECTS} times. Try another address.", self.url))
     }

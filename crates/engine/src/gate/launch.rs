@@ -1,0 +1,190 @@
+//! Sets a command's surroundings up, and afterwards tells the model where it met the sandbox's limits.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use drover_host::process::Env;
+use drover_policy::{Allowance, Decision, Verdict};
+use drover_protocol::{Answer, Autonomy, Effect, Question};
+use drover_sandbox::{Access, Confinement, Violation};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::approve::nearest_folder;
+use crate::authority::Visit;
+use crate::{Gate, Output, SandboxState, lock, questions};
+
+/// Keys that drover itself reads, beside the providers'.
+const OTHER_KEYS: [&str; 1] = ["BRAVE_API_KEY"];
+const GO_ON: &str = "Go on without it. Unknown programs will ask";
+const STAY_PUT: &str = "Run no commands";
+
+/// Where and with what a command runs.
+#[derive(Default)]
+pub struct Launch {
+    /// Absent when it runs outside the sandbox.
+    pub confinement: Option<Confinement>,
+    pub env: Env,
+    pub(super) visit: Option<Arc<Visit>>,
+    kept_in: Option<String>,
+}
+
+/// What a failure in the sandbox has left for the next command.
+#[derive(Default)]
+pub(super) struct Credit {
+    pub(super) retry: bool,
+    openings: Vec<Allowance>,
+}
+
+pub(super) fn without_keys() -> Env {
+    Env {
+        set: Vec::new(),
+        remove: drover_model::key_variables().chain(OTHER_KEYS).map(str::to_owned).collect(),
+    }
+}
+
+impl Gate {
+    /// Tries the sandbox and says once if it falls short. Returns whether commands may run.
+    pub async fn check_sandbox(&self, cancel: &CancellationToken) -> bool {
+        let authority = self.authority();
+        let consent = async || match authority.sandbox().await {
+            SandboxState::Off | SandboxState::Full => Ok(true),
+            SandboxState::Weak { reason, remedy } => {
+                self.warn_once(format!("the sandbox is weaker than usual. {reason} {remedy}"));
+                Ok(true)
+            }
+            SandboxState::Absent { reason, remedy } => {
+                let news = format!("the sandbox cannot start. {reason} {remedy}");
+                if authority.permissions().sandbox.required {
+                    self.warn_once(format!("{news} The settings require it, so no command will run."));
+                    return Ok(false);
+                }
+                self.warn_once(format!("{news} Commands are not confined: what they read, write and reach is limited only as far as drover can tell from their text."));
+                if !authority.is_attended() {
+                    return Ok(true);
+                }
+                let options = vec![GO_ON.into(), STAY_PUT.into()];
+                let question = Question::Choice {
+                    question: format!("The sandbox cannot start. {reason} {remedy}"),
+                    options,
+                };
+                match questions::ask(self.root(), question, cancel).await {
+                    Answer::Approve | Answer::Always => Ok(true),
+                    Answer::Text(choice) if [GO_ON, STAY_PUT].contains(&choice.as_str()) => {
+                        Ok(choice == GO_ON)
+                    }
+                    // It was not answered, so it is put again before the next command.
+                    _ => Err(()),
+                }
+            }
+        };
+        let may_run = authority.consent.get_or_try_init(consent).await == Ok(&true);
+        self.share_temp();
+        may_run
+    }
+
+    /// Makes the file tools see the same `/tmp` as commands do.
+    pub(super) fn share_temp(&self) {
+        self.workspace().set_confinement(self.confinement(&[]));
+    }
+
+    fn confinement(&self, openings: &[Allowance]) -> Option<Confinement> {
+        let (authority, root) = (self.authority(), self.workspace().root());
+        let confinement = || Confinement {
+            sandbox: authority.sandbox.clone(),
+            limits: authority.bounds(root).limits(root, openings),
+        };
+        authority.confines().then(confinement)
+    }
+
+    pub(super) fn launch(&self, verdict: &Verdict) -> Launch {
+        let mut openings = std::mem::take(&mut lock(&self.0.credit).openings);
+        openings.extend(verdict.openings.iter().map(|opening| match opening {
+            Allowance::Write(path) => Allowance::Write(nearest_folder(path).into()),
+            other => other.clone(),
+        }));
+        let confinement = if verdict.unconfined { None } else { self.confinement(&openings) };
+        let visit = confinement.is_some().then(|| self.authority().network.begin(self));
+        Launch { confinement, env: without_keys(), visit, kept_in: verdict.kept_in.clone() }
+    }
+
+    /// Adds to a command's result what the sandbox had to do with it.
+    pub(super) async fn explain(
+        &self,
+        launch: &Launch,
+        dir: &Path,
+        output: &mut Output,
+        cancel: &CancellationToken,
+    ) {
+        let (Some(confinement), Some(visit)) = (&launch.confinement, &launch.visit) else { return };
+        let in_script = output.value.as_ref();
+        let failed = output.failed || in_script.is_some_and(|value| value["exit_code"] != 0);
+        let printed = in_script.and_then(|value| value["stderr"].as_str()).unwrap_or(&output.text).to_owned();
+        let (mut notes, hosts) = (Vec::new(), visit.refusals());
+        let mut denied = failed && !hosts.is_empty();
+        notes.extend(
+            (!hosts.is_empty()).then(|| format!("The sandbox blocked the network: {}.", hosts.join("; "))),
+        );
+        if failed && !cancel.is_cancelled() {
+            lock(&self.0.credit).retry = true;
+            if let Some(violation) = confinement.violation(&printed, dir) {
+                let answer = self.plead(&violation, cancel).await;
+                denied |= answer.is_err();
+                notes.push(format!("{violation} {}", answer.unwrap_or_else(|refusal| refusal)));
+            }
+            if let Some(program) = &launch.kept_in {
+                notes.push(format!(
+                    "{program} needs to run outside the sandbox, which it does only as a command of its own."
+                ));
+            }
+        }
+        if notes.is_empty() {
+            return;
+        }
+        let note = format!("\n[{}]", notes.join(" "));
+        match output.value.as_mut().map(|value| &mut value["stderr"]) {
+            Some(Value::String(stderr)) if !denied => stderr.push_str(&note),
+            _ => (output.text, output.value) = (printed + &note, None),
+        }
+        (output.denied, output.failed) = (denied, output.failed || denied);
+    }
+
+    /// Asks the user to move the limit that a command has met. Either way, the result is for the model.
+    async fn plead(&self, violation: &Violation, cancel: &CancellationToken) -> Result<String, String> {
+        let path = violation.path.clone();
+        let (effect, opening) = match violation.access {
+            Access::Read => (Effect::Read { path }, violation.grant.clone().map(Allowance::Read)),
+            Access::Write => (Effect::Write { path }, violation.grant.clone().map(Allowance::Write)),
+        };
+        let verdict = self.judge("Execute", &Value::Null, std::slice::from_ref(&effect), false);
+        let (attended, has_exit) =
+            (self.authority().is_attended(), self.authority().permissions().sandbox.has_exit);
+        let opening = match opening {
+            _ if verdict.decision == Decision::Deny => {
+                return Err(format!("It is forbidden: {}.", verdict.rule));
+            }
+            Some(opening) if attended => opening,
+            None if attended && has_exit => {
+                return Err("If the task needs this, send the command once more with unconfined: true, and the user is asked.".into());
+            }
+            _ => return Err("Nobody is here to allow it. Do not work around this; tell the user.".into()),
+        };
+        let _floor = self.authority().floor.lock().await;
+        let approval = self.approval(
+            "Execute",
+            vec![effect],
+            Autonomy::High,
+            "a command failed, as the sandbox refused it this".into(),
+        );
+        match self.ask_leave(approval, self.widened(&opening).as_slice(), cancel).await {
+            Answer::Approve | Answer::Always => {
+                lock(&self.0.credit).openings.push(opening);
+                Ok("The user has now allowed it, so run what failed again.".into())
+            }
+            Answer::Text(words) => Err(format!("The user does not allow it, and says: {words}")),
+            Answer::Deny | Answer::Nobody => {
+                Err("The user does not allow it. Do not work around this.".into())
+            }
+        }
+    }
+}
