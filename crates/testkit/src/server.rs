@@ -56,6 +56,9 @@ enum Wire {
 
 impl Wire {
     fn of(path: &str) -> Option<Self> {
+        // As a proxy, it is given the whole URL.
+        let path =
+            path.strip_prefix("http://").and_then(|url| url.find('/').map(|at| &url[at..])).unwrap_or(path);
         match path.split_once('?').map_or(path, |(path, _query)| path) {
             "/v1/messages" => Some(Self::Messages),
             "/v1/responses" => Some(Self::Responses),

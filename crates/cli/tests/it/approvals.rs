@@ -68,7 +68,7 @@ fn only_the_part_that_needs_it_asks_and_always_covers_the_next_like_it() {
         "git push --force origin main",
     ];
     let project = project(commands.map(shell).into_iter().chain([done()]));
-    project.shell("mkdir sub; git commit -q --allow-empty -m x; git init -q --bare ../remote; git remote add origin ../remote");
+    project.shell("mkdir sub; git -c user.name=a -c user.email=a@a commit -q --allow-empty -m x; git init -q --bare ../remote; git remote add origin ../remote");
     configure(&project, json!({"commandAllowlist": ["git status", "head"]}));
     let mut run = Attended::start(&project, &["--auto", "medium", "go"]);
     let asked = run.answer("always");
@@ -76,7 +76,8 @@ fn only_the_part_that_needs_it_asks_and_always_covers_the_next_like_it() {
     assert_has(asked["rule"].as_str().unwrap(), "git push");
     assert_has(&run.answer("deny")["effects"].to_string(), "--force");
     run.finish(4);
-    assert_eq!(project.shell("git -C ../remote branch --format '%(refname:short)'"), "main\nother\n");
+    let branches = project.shell("git -C ../remote branch --format '%(refname:short)'");
+    assert_eq!(branches, "main\nother\n", "{:?}", project.results());
     assert_eq!(check(&project, &[], "cd sub && git push")["verdict"], "allow");
 
     configure(&project, json!({"commandAllowlist": ["git status", "head"], "commandDenylist": ["git push"]}));

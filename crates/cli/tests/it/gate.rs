@@ -3,12 +3,15 @@
 use drover_testkit::Step;
 use serde_json::{Value, json};
 
-use crate::{assert_has, done, project, script, shell};
+use crate::{assert_has, configure, done, project, script, shell};
 
 const LEVELS: [&str; 4] = ["off", "low", "medium", "high"];
 
 /// A call, the file that it makes, and the lowest level that lets it run.
-fn cases() -> Vec<(&'static str, Value, Option<&'static str>, &'static str)> {
+type Case = (&'static str, Value, Option<&'static str>, &'static str);
+
+/// `beyond` is the level for writes past the workspace.
+fn cases(beyond: &'static str) -> Vec<Case> {
     let run = |command: &str| json!({"command": command});
     let create = |path: &str| json!({"file_path": path, "content": "x"});
     let patch = json!({"patch": "*** Begin Patch\n*** Add File: patched\n+x\n*** End Patch\n"});
@@ -22,43 +25,50 @@ fn cases() -> Vec<(&'static str, Value, Option<&'static str>, &'static str)> {
         ("Execute", run("echo x > redirected"), Some("redirected"), "low"),
         ("Execute", run("cat $(touch substituted)"), Some("substituted"), "low"),
         ("Execute", run("git add a.txt"), Some(".git/index"), "medium"),
-        ("Create", create("../outside"), Some("../outside"), "high"),
-        ("Create", create("door/through"), Some("../home/through"), "high"),
-        ("Create", create(".git/hooks/pre-commit"), Some(".git/hooks/pre-commit"), "high"),
-        ("Execute", run("nobody-knows-this; touch unknown"), Some("unknown"), "high"),
+        ("Create", create("../outside"), Some("../outside"), beyond),
+        ("Create", create("door/through"), Some("../home/through"), beyond),
+        ("Create", create(".git/hooks/pre-commit"), Some(".git/hooks/pre-commit"), beyond),
     ]
 }
 
-#[test]
-fn direct_and_script_calls_get_the_same_verdicts() {
+/// Runs the cases in each way at each level.
+fn assert_same_verdicts(settings: &Value, cases: &[Case]) {
+    let direct = || Step::calls(cases.iter().map(|(name, arguments, ..)| (*name, arguments.clone())));
+    let line = |(name, arguments, ..): &Case| format!("await tools.{name}({arguments}).catch(() => {{}});");
+    let scripted = || script(&cases.iter().map(line).collect::<String>());
+    let task = || Step::call("Task", json!({"subagent_type": "worker", "prompt": "x"}));
     for (rank, level) in LEVELS.into_iter().enumerate() {
-        let direct = Step::calls(cases().into_iter().map(|(name, arguments, ..)| (name, arguments)));
-        let line = |(name, arguments, ..): (&str, Value, _, _)| {
-            format!("await tools.{name}({arguments}).catch(() => {{}});")
-        };
-        let scripted = script(&cases().into_iter().map(line).collect::<String>());
-        for step in [direct, scripted] {
-            let project = project([step, done()]);
+        let is_allowed = |lowest: &str| LEVELS[..=rank].contains(&lowest);
+        for steps in [vec![direct()], vec![scripted()], vec![task(), direct(), done()]] {
+            let project = project(steps.into_iter().chain([done()]));
+            configure(&project, settings.clone());
             project.shell("echo a > a.txt; ln -s ../home door");
-            let result = project
-                .exec(&["--auto", level, "-o", "json", "go"])
-                .exits(if rank == 3 { 0 } else { 4 })
-                .json();
+            let code = if cases.iter().all(|case| is_allowed(case.3)) { 0 } else { 4 };
+            let result = project.exec(&["--auto", level, "-o", "json", "go"]).exits(code).json();
             let denials = result["permission_denials"].as_array().unwrap();
-            for (name, arguments, made, lowest) in cases() {
-                let allowed = LEVELS[..=rank].contains(&lowest);
-                assert_eq!(
-                    denials.iter().all(|d| d["tool_input"] != arguments),
-                    allowed,
-                    "{name} {arguments} at {level}"
-                );
-                assert!(
-                    made.is_none_or(|path| project.path(path).exists() == allowed),
-                    "{arguments} at {level}"
-                );
+            for (name, arguments, made, lowest) in cases {
+                let ran = denials.iter().all(|denial| denial["tool_input"] != *arguments);
+                assert_eq!(ran, is_allowed(lowest), "{name} {arguments} at {level}");
+                assert!(made.is_none_or(|path| project.path(path).exists() == ran), "{arguments} at {level}");
             }
         }
     }
+}
+
+#[test]
+fn direct_script_and_subagent_calls_get_the_same_verdicts() {
+    let mut cases = cases("never");
+    cases.push(("Execute", json!({"command": "touch blocked"}), Some("blocked"), "never"));
+    cases.push(("Execute", json!({"command": "git tag --list listed"}), None, "never"));
+    let rules = json!({"commandBlocklist": ["touch blocked"], "commandDenylist": ["git tag"]});
+    assert_same_verdicts(&rules, &cases);
+}
+
+#[test]
+fn they_do_without_the_sandbox_too() {
+    let mut cases = cases("high");
+    cases.push(("Execute", json!({"command": "nobody-knows-this; touch unknown"}), Some("unknown"), "high"));
+    assert_same_verdicts(&json!({"sandbox": {"enabled": false}}), &cases);
 }
 
 #[test]

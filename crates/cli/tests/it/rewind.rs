@@ -115,14 +115,10 @@ fn a_rewind_reaches_back_past_a_compaction() {
 #[test]
 fn changes_by_subagents_and_by_a_killed_command_are_covered() {
     let task = Step::call("Task", json!({"subagent_type": "worker", "prompt": "x"}));
-    let project = project([
-        task,
-        shell("touch by-child"),
-        done(),
-        shell("touch cut-short; echo $$ > ../pid; sleep 300"),
-    ]);
+    let project =
+        project([task, shell("touch by-child"), done(), shell("touch cut-short; echo $$ > pid; sleep 300")]);
     let running = project.start(&["--auto", "high", "go"]);
-    project.pid_in("../pid");
+    project.pid_in("pid");
     running.signal("KILL");
     running.wait();
     let said = rewind(&project, &["--turn", "1", "--files", "--yes"]).exits(1).stdout;

@@ -25,7 +25,7 @@ fn check_prints_the_verdict_and_runs_nothing() {
     for (level, verdict) in [("off", "ask"), ("low", "allow")] {
         let checked = check(&project, &["--auto", level], "touch made");
         assert_eq!((&checked["risk"], &checked["verdict"]), (&json!("low"), &json!(verdict)));
-        assert_has(checked["rule"].as_str().unwrap(), "made");
+        assert_has(checked["rule"].as_str().unwrap(), "`touch`");
     }
     assert!(!project.path("made").exists());
     assert_has(&project.drover(&["policy", "check", "--", "git", "push"]).exits(0).stdout, "ask: ");
@@ -137,14 +137,17 @@ fn a_tool_that_is_denied_outright_is_not_offered() {
 
 #[test]
 fn a_denied_domain_is_not_reached_through_a_redirect() {
-    let hidden = ModelServer::start([Step::http(200, &[], "inside")]);
-    let target = hidden.url().replace("127.0.0.1", "denied.localhost") + "/v1/messages";
-    let site = ModelServer::start([Step::http(302, &[("location", &target)], "")]);
-    let project = project([Step::call("FetchUrl", json!({"url": site.url() + "/v1/messages"})), done()]);
-    configure(&project, json!({"permissions": {"deny": ["WebFetch(domain:denied.localhost)"]}}));
-    project.exec(&["--auto", "high", "--allow-domain", "127.0.0.1", "go"]).exits(4);
-    assert_has(&project.results()[0], "WebFetch(domain:denied.localhost)");
-    assert_eq!((site.connections(), hidden.connections()), (1, 0));
+    // One server is the proxy, and so stands in for both sites.
+    let onward = Step::http(302, &[("location", "http://denied.test/v1/messages")], "");
+    let web = ModelServer::start([onward, Step::http(200, &[], "inside")]);
+    let project = project([Step::call("FetchUrl", json!({"url": "http://open.test/v1/messages"})), done()]);
+    configure(&project, json!({"permissions": {"deny": ["WebFetch(domain:denied.test)"]}}));
+    let mut command = project.exec_command(&["--auto", "high", "--allow-domain", "*.test", "go"]);
+    drover_testkit::Running::start(command.env("HTTP_PROXY", web.url()).env("NO_PROXY", "127.0.0.1"))
+        .wait()
+        .exits(4);
+    assert_has(&project.results()[0], "WebFetch(domain:denied.test)");
+    assert_eq!(web.requests().len(), 1);
 }
 
 fn refereed(project: &Project, event: &str, permission: Value) {

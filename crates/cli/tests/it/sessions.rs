@@ -81,7 +81,8 @@ fn a_fork_shares_the_past_and_not_the_future() {
 fn no_save_leaves_nothing_behind() {
     let project = project([shell("seq 100000"), done(), done(), done()]);
     project.exec(&["--no-save", "go"]).exits(0);
-    assert_eq!(project.shell("find ../home ../tmp -mindepth 1"), "");
+    // The sandbox makes the empty folders of build caches, since it can open only what exists.
+    assert_eq!(project.shell("find ../home -type f -o -name .drover; find ../tmp -mindepth 1"), "");
     project.exec(&["kept"]).exits(0);
     let before = project.read(project.log_path());
     project.exec(&["--no-save", "--continue", "off the record"]).exits(0);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{assert_has, assert_lacks, done, project, script};
 
-const GO: &[&str] = &["--auto", "low", "go"];
+const GO: &[&str] = &["--auto", "low", "--allow-domain", "127.0.0.1", "go"];
 /// The scripted server plays its steps at these paths, so a second one can stand in for a web site.
 const PAGE: &str = "/v1/messages";
 const OTHER_PAGE: &str = "/v1/responses";

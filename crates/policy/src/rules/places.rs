@@ -1,6 +1,6 @@
 //! Patterns for files and for hosts.
 
-use std::net::IpAddr;
+use core::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
