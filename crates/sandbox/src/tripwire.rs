@@ -11,7 +11,6 @@ use crate::pattern::Route;
 use crate::placeholder::Placeholder;
 
 #[derive(Debug)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "Seatbelt's rules need no file to be there"))]
 pub(crate) struct Tripwire {
     /// Its folder has no link in it.
     pub(crate) path: PathBuf,

@@ -1,4 +1,4 @@
-//! Names the path that the sandbox refused, from what a failed command printed.
+//! Names the path that the sandbox refused, from what a command printed.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -57,7 +57,7 @@ impl fmt::Display for Violation {
 }
 
 impl Confinement {
-    /// The first refusal that the output of a failed command shows, and that the limits bear out.
+    /// The first refusal that the output of a command shows, and that the limits bear out.
     pub fn violation(&self, output: &str, dir: &Path) -> Option<Violation> {
         let has_mounts = cfg!(target_os = "linux") && *self.sandbox.strength() == Strength::Full;
         let is_temp = |path: &Path| {
@@ -75,6 +75,15 @@ fn find(
     dir: &Path,
     is_temp: impl Fn(&Path) -> bool,
 ) -> Option<Violation> {
+    let lines: Vec<&str> = output.lines().filter(|line| line.len() <= MAX_LINE).collect();
+    let errors = lines.iter().enumerate().filter_map(|(index, line)| {
+        let lower = line.to_ascii_lowercase();
+        SIGNS.iter().find_map(|(words, sign)| Some((index, lower.find(words)?, *sign)))
+    });
+    // Most output shows no error, and then the limits need not be worked out.
+    let mut errors = errors.take(MAX_ERRORS).peekable();
+    errors.peek()?;
+
     let matcher = |globs| Matcher::new(&Pattern::all(globs)).ok();
     let (frozen, hidden) = (matcher(&limits.deny_write)?, matcher(&limits.deny_read)?);
     let (shown, roots) = (matcher(&limits.allow_read)?, limits.roots());
@@ -94,12 +103,7 @@ fn find(
         (is_write && is_users && !is_open).then_some(Violation { path, access: Access::Write, grant })
     };
 
-    let lines: Vec<&str> = output.lines().filter(|line| line.len() <= MAX_LINE).collect();
-    let errors = lines.iter().enumerate().filter_map(|(index, line)| {
-        let lower = line.to_ascii_lowercase();
-        SIGNS.iter().find_map(|(words, sign)| Some((index, lower.find(words)?, *sign)))
-    });
-    errors.take(MAX_ERRORS).find_map(|(index, at, sign)| {
+    errors.find_map(|(index, at, sign)| {
         let mut names = names(lines[index], at);
         if lines[index][..at].trim().is_empty() {
             names.extend(lines[..index].iter().rev().take(LINES_BEFORE).flat_map(|line| quoted(line)));

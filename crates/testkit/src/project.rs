@@ -1,6 +1,9 @@
 //! A throw-away repository and home in which the real binary runs against a scripted model.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -14,6 +17,7 @@ use crate::{ModelServer, Recorded, Step};
 pub const MODELS: [&str; 3] = ["anthropic/claude-sonnet-5-5", "openai/gpt-6.2-sol", "openai-chat/glm-5.4"];
 /// Far longer than anything should take. It turns a hang into a failure, and measures nothing.
 const PATIENCE: Duration = Duration::from_secs(120);
+const NOBODY: u32 = 65534;
 
 /// A git repository, a home folder and a model server, all gone when this is dropped.
 pub struct Project {
@@ -21,7 +25,11 @@ pub struct Project {
     pub model: String,
     /// The working directory of the next run. It starts as the repository's root.
     pub dir: PathBuf,
+    /// Added to the environment of all that is run.
+    pub env: BTreeMap<&'static str, String>,
     binary: PathBuf,
+    /// Where the binary is when root runs it as another user, who could not reach root's own.
+    lent: Option<TempDir>,
     root: PathBuf,
     _scratch: TempDir,
 }
@@ -47,7 +55,8 @@ impl Project {
         let scratch = TempDir::new().expect("a scratch folder");
         let root = scratch.path().canonicalize().expect("its real path");
         let (model, dir, binary) = (MODELS[0].into(), root.join("repo"), binary.into());
-        let project = Self { server, model, dir, binary, root, _scratch: scratch };
+        let project =
+            Self { server, model, dir, env: BTreeMap::new(), binary, lent: None, root, _scratch: scratch };
         for folder in ["home", "tmp", "repo"] {
             fs::create_dir(project.root.join(folder)).expect("a folder");
         }
@@ -58,6 +67,20 @@ impl Project {
     #[must_use]
     pub fn on(self, model: &str) -> Self {
         Self { model: model.into(), ..self }
+    }
+
+    /// Runs everything as a user who is not root, whoever runs the tests.
+    #[must_use]
+    pub fn unprivileged(self) -> Self {
+        if self.root.metadata().expect("its owner").uid() != 0 {
+            return self;
+        }
+        let lent = TempDir::new().expect("a scratch folder");
+        fs::set_permissions(&lent, PermissionsExt::from_mode(0o755)).expect("an open folder");
+        let (binary, lend) = (lent.path().join("drover"), r#"ln "$0" "$1" 2>/dev/null || cp "$0" "$1""#);
+        let status = Command::new("sh").args(["-c", lend]).args([&self.binary, &binary]).status();
+        assert!(status.expect("a shell").success());
+        Self { binary, lent: Some(lent), ..self }
     }
 
     /// The folder that holds the repository and the home.
@@ -184,7 +207,13 @@ impl Project {
         let mut command = Command::new(program);
         command.env_clear().current_dir(&self.dir).stdin(Stdio::null());
         command.env("PATH", "/usr/local/bin:/usr/bin:/bin").env("LANG", "C.UTF-8");
-        command.env("HOME", self.root.join("home")).env("TMPDIR", self.root.join("tmp"));
+        command.env("HOME", self.root.join("home")).env("TMPDIR", self.root.join("tmp")).envs(&self.env);
+        if self.lent.is_some() {
+            // What the test has written since the last run is still root's.
+            let owner = format!("{NOBODY}:{NOBODY}");
+            Command::new("chown").args(["-hR", &owner]).arg(&self.root).output().expect("chown");
+            command.uid(NOBODY).gid(NOBODY);
+        }
         command
     }
 }

@@ -15,6 +15,8 @@ mod recovery;
 mod repository;
 mod rewind;
 mod rules;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod script;
 mod secrets;
 mod sessions;

@@ -137,6 +137,11 @@ impl Gate {
                     "{program} needs to run outside the sandbox, which it does only as a command of its own."
                 ));
             }
+        } else if let Some(violation) = confinement.violation(&printed, dir) {
+            // A pipe can hide a failure. But the text may also be an old log, so nobody is asked about it.
+            notes.push(format!(
+                "{violation} If that matters, run it so that its exit code shows the failure."
+            ));
         }
         if notes.is_empty() {
             return;
@@ -170,12 +175,11 @@ impl Gate {
             _ => return Err("Nobody is here to allow it. Do not work around this; tell the user.".into()),
         };
         let _floor = self.authority().floor.lock().await;
-        let approval = self.approval(
-            "Execute",
-            vec![effect],
-            Autonomy::High,
-            "a command failed, as the sandbox refused it this".into(),
-        );
+        let mut rule = "a command failed, as the sandbox refused it this".to_owned();
+        if let Some(folder) = violation.grant.as_ref().filter(|grant| **grant != violation.path) {
+            rule += &format!(". To allow it opens all of {} to the next command", folder.display());
+        }
+        let approval = self.approval("Execute", vec![effect], Autonomy::High, rule);
         match self.ask_leave(approval, self.widened(&opening).as_slice(), cancel).await {
             Answer::Approve | Answer::Always => {
                 lock(&self.0.credit).openings.push(opening);
