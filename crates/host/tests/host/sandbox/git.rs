@@ -52,6 +52,17 @@ fn a_worktree_works_and_leaves_the_main_checkout_alone() {
 
 #[test]
 #[ignore = "needs bubblewrap"]
+fn a_remotes_branch_can_be_checked_out_and_a_worktree_added() {
+    let site = Site::new().with_repository();
+    site.shell("git clone -q . @/origin; git -C @/origin branch topic; git remote add origin @/origin");
+    let mut agent = site.agent();
+    agent.succeeds("git fetch -q; git switch -q topic; git worktree add -q inner main");
+    agent.succeeds("git -C inner commit -q --allow-empty -m two; git merge -q main");
+    assert_eq!(site.shell("git branch --show-current; git log --format=%s"), "topic\ntwo\none\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
 fn a_pointer_to_someone_elses_repository_opens_nothing() {
     let site = Site::new();
     site.shell("git init -q @/other; echo gitdir: @/other/.git >.git");

@@ -43,6 +43,10 @@ fn cargo_fetches_builds_and_tests() {
     assert_eq!(agent.succeeds(build), "greetings\n");
     assert_has(server.take_requests().join(" "), "greet.crate");
     assert_eq!(agent.succeeds("cargo clean -q; cargo run -q --offline"), "greetings\n");
+    // Once the user has run it too, cargo keeps records in its home, and must not complain of them inside.
+    site.shell("cargo build -q --offline; rm -r ~/.cargo/registry; test -f ~/.cargo/.global-cache");
+    let fetched = agent.succeeds("cargo fetch");
+    assert!(fetched.contains("Downloaded") && !fetched.contains("warning"), "{fetched}");
     agent.is_blocked("echo >~/.cargo/config.toml", "writing to @/home/.cargo/config.toml");
     assert_has(agent.ask("registries"), r#"manager: "cargo", host: "registry.test""#);
 }
