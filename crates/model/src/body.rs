@@ -71,15 +71,24 @@ struct Span {
 ///
 /// `images` gives an image's base64. Where it gives none, the model reads a short note.
 pub fn encode(model: &Model, request: Request<'_>, images: &dyn Fn(&Image) -> Option<Arc<str>>) -> Body {
-    encode_with(model, request, images, None)
+    encode_with(model, request, images, Extra::None)
 }
 
-/// `server_tool` is one that the provider runs itself. It is only for a set-up with no tools of its own.
+/// What a request apart from the conversation asks for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extra<'a> {
+    None,
+    /// A tool that the provider runs itself. It is only for a set-up with no tools of its own.
+    ServerTool(&'a Value),
+    /// The log-probabilities of the reply's tokens, where the wire has them.
+    Odds,
+}
+
 pub(crate) fn encode_with(
     model: &Model,
     request: Request<'_>,
     images: &dyn Fn(&Image) -> Option<Arc<str>>,
-    server_tool: Option<&Value>,
+    extra: Extra<'_>,
 ) -> Body {
     let setup = request.setup;
     let profile = Profile::named(&setup.profile).unwrap_or_else(|| model.profile());
@@ -95,9 +104,17 @@ pub(crate) fn encode_with(
     writer.loose_field("stream", true);
     let usual_cap = model.output_cap(profile, estimated_tokens);
     let output_cap = usual_cap.into_iter().chain(request.max_output_tokens).min();
-    let plan = Plan { model, setup, history: &history, cache_key: request.cache_key, output_cap, usual_cap };
+    let plan = Plan {
+        model,
+        setup,
+        history: &history,
+        cache_key: request.cache_key,
+        output_cap,
+        usual_cap,
+        odds: extra == Extra::Odds,
+    };
     model.wire().write(&plan, &mut writer);
-    if let Some(tool) = server_tool {
+    if let Extra::ServerTool(tool) = extra {
         writer.field(Section::Tools, "tools", [tool]);
     }
     writer.bytes.push(b'}');

@@ -14,7 +14,7 @@ use crate::failure::{Failure, ModelError, Trouble};
 use crate::model::Model;
 use crate::recovery::recover;
 use crate::wire::Sink;
-use exchange::Exchange;
+use exchange::{Exchange, Watch};
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -40,20 +40,28 @@ impl Default for Timeouts {
 
 /// Asks one model. Clones share their connections.
 #[derive(Debug, Clone)]
-pub struct Client(Arc<Shared>);
+pub struct Client(pub(crate) Arc<Shared>);
 
 #[derive(Debug)]
-struct Shared {
+pub(crate) struct Shared {
     model: Model,
     timeouts: Timeouts,
     http: OnceLock<reqwest::Client>,
     warned_of_truncation: AtomicBool,
+    /// A request for log-probabilities failed, and the same one without them did not.
+    pub(crate) refused_odds: AtomicBool,
 }
 
 impl Client {
     /// Nothing is loaded or contacted before the first request.
     pub fn new(model: Model, timeouts: Timeouts) -> Self {
-        Self(Arc::new(Shared { model, timeouts, http: OnceLock::new(), warned_of_truncation: false.into() }))
+        Self(Arc::new(Shared {
+            model,
+            timeouts,
+            http: OnceLock::new(),
+            warned_of_truncation: false.into(),
+            refused_odds: false.into(),
+        }))
     }
 
     pub fn model(&self) -> &Model {
@@ -66,9 +74,18 @@ impl Client {
         body: &Body,
         progress: &mut (dyn FnMut(Progress) + Send),
     ) -> Result<Reply, ModelError> {
+        self.infer_watching(body, progress, &|_| {}).await
+    }
+
+    pub(crate) async fn infer_watching(
+        &self,
+        body: &Body,
+        progress: Sink<'_>,
+        watch: Watch<'_>,
+    ) -> Result<Reply, ModelError> {
         let mut troubles = Vec::new();
         loop {
-            let (trouble, reason, asked_wait) = match self.attempt(body, progress).await {
+            let (trouble, reason, asked_wait) = match self.attempt(body, progress, watch).await {
                 Ok(reply) => return Ok(self.complete(reply, body, progress)),
                 Err(Failure::Final(error)) => return Err(error),
                 Err(Failure::Passing { trouble, reason, wait }) => (trouble, reason, wait),
@@ -97,7 +114,7 @@ impl Client {
         }
     }
 
-    async fn attempt(&self, body: &Body, progress: Sink<'_>) -> Result<Reply, Failure> {
+    async fn attempt(&self, body: &Body, progress: Sink<'_>, watch: Watch<'_>) -> Result<Reply, Failure> {
         let Shared { model, timeouts, http, .. } = &*self.0;
         let http = match http.get() {
             Some(http) => http,
@@ -106,7 +123,7 @@ impl Client {
                 http.get_or_init(|| made)
             }
         };
-        let exchange = Exchange { model, body, idle: timeouts.idle };
+        let exchange = Exchange { model, body, idle: timeouts.idle, watch };
         timeout(timeouts.total, exchange.run(http, progress)).await.unwrap_or_else(|_| {
             let reason = format!("{} was still replying after {:?}.", model.name(), timeouts.total);
             Err(Failure::passing(Trouble::Endless, reason))

@@ -6,7 +6,7 @@ use drover_protocol::{Effort, Finish, Message, Part, Request, Setup, Spend};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::body::encode_with;
+use crate::body::{Extra, encode_with};
 use crate::catalogue::Reasoning;
 use crate::client::Client;
 use crate::failure::ModelError;
@@ -64,7 +64,7 @@ impl Client {
                 messages: &messages,
                 max_output_tokens: Some(OUTPUT_CAP),
             };
-            let body = encode_with(model, request, &|_| None, Some(tool));
+            let body = encode_with(model, request, &|_| None, Extra::ServerTool(tool));
             let reply = self.infer(&body, &mut |_| {}).await?;
             spend.usage += reply.usage;
             spend.cost_usd += reply.cost_usd.unwrap_or(0.0);

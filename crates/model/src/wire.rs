@@ -33,6 +33,8 @@ pub(crate) struct Plan<'a> {
     pub(crate) output_cap: Option<u64>,
     /// The cap that the session's other requests have, where this one's is lower.
     pub(crate) usual_cap: Option<u64>,
+    /// Log-probabilities are wanted.
+    pub(crate) odds: bool,
 }
 
 pub(crate) type Sink<'a> = &'a mut (dyn FnMut(Progress) + Send);

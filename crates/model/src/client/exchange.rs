@@ -21,10 +21,14 @@ const LARGEST_ERROR: usize = 64 << 10;
 /// How long to wait for what is not needed: usage after a finish reason, or the end of a response.
 const GRACE: Duration = Duration::from_secs(5);
 
+/// Sees each event of the stream, for what a [`Reply`] does not keep.
+pub(super) type Watch<'a> = &'a (dyn Fn(&Value) + Sync);
+
 pub(super) struct Exchange<'a> {
     pub(super) model: &'a Model,
     pub(super) body: &'a Body,
     pub(super) idle: Duration,
+    pub(super) watch: Watch<'a>,
 }
 
 impl Exchange<'_> {
@@ -38,7 +42,7 @@ impl Exchange<'_> {
     }
 
     async fn send(&self, http: &reqwest::Client) -> Result<Response, Failure> {
-        let Self { model, body, idle } = *self;
+        let Self { model, body, idle, .. } = *self;
         let mut request = model.endpoint.request(http, model.url(), Some(body.shared_bytes()));
         request = request.header(ACCEPT, "text/event-stream");
         if let (Some(name), Ok(key)) = (model.dialect.session_header, HeaderValue::from_str(&body.cache_key))
@@ -108,7 +112,10 @@ impl Exchange<'_> {
         let flow = match serde_json::from_str::<Value>(&text) {
             Ok(mut event) if !event["error"].is_null() => Flow::Failed(event["error"].take()),
             Ok(event) if event["type"] == "error" || event["object"] == "error" => Flow::Failed(event),
-            Ok(event) => reader.event(event, progress),
+            Ok(event) => {
+                (self.watch)(&event);
+                reader.event(event, progress)
+            }
             // Passing over a damaged event could leave a hole in a file that the model is writing.
             Err(_) if text.starts_with('{') => return Err(self.cut()),
             Err(_) => Flow::More,

@@ -3,6 +3,7 @@
 mod discovery;
 mod late_tools;
 mod network;
+mod odds;
 mod recordings;
 mod recovery;
 mod replay;

@@ -35,6 +35,8 @@ pub(super) struct Reply {
     pub(super) ending: Ending,
     /// Input and output tokens.
     pub(super) usage: Option<(u64, u64)>,
+    /// The likeliest tokens in place of the text, with their probabilities.
+    pub(super) odds: Vec<(String, f64)>,
 }
 
 #[derive(Debug, Clone)]
@@ -118,6 +120,11 @@ impl Step {
     /// Reports these token counts, in place of a quarter of the request's bytes and 20.
     pub fn with_usage(self, input: u64, output: u64) -> Self {
         self.edit(|reply| reply.usage = Some((input, output)))
+    }
+
+    /// Makes the text one token, drawn from these. The wires that have log-probabilities send them if asked.
+    pub fn with_odds(self, odds: &[(&str, f64)]) -> Self {
+        self.edit(|reply| reply.odds = odds.iter().map(|&(token, chance)| (token.into(), chance)).collect())
     }
 
     /// Ends the reply at the output limit. On Responses its last item is marked incomplete, unless that

@@ -10,7 +10,8 @@ const OUTPUT_TOKENS: u64 = 20;
 /// The stream, and the offset at which a cut falls. `number` makes ids differ between replies.
 pub(super) fn encode(wire: Wire, reply: &Reply, request: &Recorded, number: usize) -> (Vec<u8>, usize) {
     let usage = reply.usage.unwrap_or((request.raw.len() as u64 / 4, OUTPUT_TOKENS));
-    let mut stream = Stream { text: String::new(), cut: 0, number, usage };
+    let mut stream =
+        Stream { text: String::new(), cut: 0, number, usage, logprobs: logprobs(reply, request) };
     match wire {
         Wire::Messages => stream.messages(reply),
         Wire::Responses => stream.responses(reply),
@@ -24,6 +25,15 @@ struct Stream {
     cut: usize,
     number: usize,
     usage: (u64, u64),
+    logprobs: Option<Value>,
+}
+
+fn logprobs(reply: &Reply, request: &Recorded) -> Option<Value> {
+    let entry = |(token, chance): &(String, f64)| json!({"token": token, "logprob": chance.ln()});
+    let mut drawn = entry(reply.odds.iter().find(|(token, _)| *token == reply.text)?);
+    drawn["top_logprobs"] =
+        reply.odds.iter().take(request.body["top_logprobs"].as_u64()? as usize).map(entry).collect();
+    Some(json!([drawn]))
 }
 
 impl Stream {
@@ -106,6 +116,9 @@ impl Stream {
                 let fields = json!({"output_index": index, "item_id": item["id"], "delta": half});
                 stream.event(&format!("response.{delta}.delta"), fields);
             });
+            if let Some(logprobs) = self.logprobs.take_if(|_| delta == "output_text") {
+                self.event("response.output_text.done", json!({"text": text, "logprobs": logprobs}));
+            }
             let whole_call = item["type"] == "function_call" && serde_json::from_str::<Value>(text).is_ok();
             if at_limit && index + 1 == count && !whole_call {
                 item["status"] = "incomplete".into();
@@ -193,7 +206,10 @@ impl Stream {
     }
 
     fn chunk(&mut self, delta: Value, finish: Option<&str>) {
-        let chunk = json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]});
+        let mut chunk = json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]});
+        if let Some(logprobs) = self.logprobs.take_if(|_| finish.is_some()) {
+            chunk["choices"][0]["logprobs"] = json!({"content": logprobs});
+        }
         self.text.push_str(&format!("data: {chunk}\n\n"));
     }
 }

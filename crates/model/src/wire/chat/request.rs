@@ -98,6 +98,10 @@ pub(crate) fn write(plan: &Plan<'_>, out: &mut Writer) {
         out.loose_field(dialect.cap_field, cap);
     }
     dialect.flags.iter().for_each(|flag| out.loose_field(flag, true));
+    if plan.odds {
+        out.loose_field("logprobs", true);
+        out.loose_field("top_logprobs", crate::odds::ALTERNATIVES);
+    }
     effort(plan, out);
     if let Some(key) = plan.short_cache_key().filter(|_| dialect.cache_key) {
         out.field(Section::Options, "prompt_cache_key", key);

@@ -57,7 +57,10 @@ pub(crate) fn write(plan: &Plan<'_>, out: &mut Writer) {
     if let Some(cap) = plan.output_cap {
         out.loose_field("max_output_tokens", cap);
     }
-    if plan.model.reasoning() != Some(Reasoning::Unable) {
+    if plan.odds {
+        out.loose_field("include", ["message.output_text.logprobs"]);
+        out.loose_field("top_logprobs", crate::odds::ALTERNATIVES);
+    } else if plan.model.reasoning() != Some(Reasoning::Unable) {
         out.loose_field("include", ["reasoning.encrypted_content"]);
     }
     if let Some(reasoning) = reasoning(plan) {
