@@ -3,7 +3,9 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use drover_engine::{SandboxState, Saving};
+use drover_config::shield::GateKind;
+use drover_engine::shield::ModelGate;
+use drover_engine::{Options, SandboxState, Saving};
 use serde::Serialize;
 
 use crate::args::{AuthorityFlags, PlaceFlags};
@@ -80,6 +82,8 @@ pub(crate) async fn examine(place: &Place) -> Vec<Finding> {
         Finding::new("bash", program("bash", Status::Fail, "No command can run without it")),
         Finding::new("git", program("git", Status::Warn, "Worktrees and Shield need it")),
         Finding::new("sandbox", sandbox(place).await),
+        Finding::new("shield", shield(&place.options)),
+        Finding::new("secrets", secrets(&place.options)),
     ]);
     if place.authority.permissions().sandbox.enabled {
         findings.push(Finding::new("network", network(place).await));
@@ -130,6 +134,29 @@ async fn sandbox(place: &Place) -> (Status, String) {
         SandboxState::Absent { reason, remedy } => {
             (Status::Fail, format!("it cannot start. {reason} {remedy}"))
         }
+    }
+}
+
+fn shield(options: &Options) -> (Status, String) {
+    if !options.settings.shield.is_enabled() {
+        return (Status::Warn, "`enableDroidShield` is false, so commits and pushes are not scanned".into());
+    }
+    let mut detail = "commits and pushes are scanned".to_owned();
+    for kind in GateKind::BOTH {
+        let Some(gate) = options.settings.shield.gate(kind) else { continue };
+        if let Err(reason) = ModelGate::new(kind, &gate.model, options) {
+            return (Status::Fail, format!("`shield.{}` cannot be used: {reason}", kind.name()));
+        }
+        detail += &format!("; the {} gate asks {}", kind.name(), gate.model);
+    }
+    (Status::Ok, detail)
+}
+
+fn secrets(options: &Options) -> (Status, String) {
+    let known = options.secrets.now();
+    match known.problems.is_empty() {
+        true => (Status::Ok, format!("{} stored", known.names().count())),
+        false => (Status::Fail, known.problems.join("\n")),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The diagnostic log. It is off unless asked for.
 
 use std::fs::OpenOptions;
+use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Mutex;
 
@@ -14,12 +15,12 @@ use crate::exit::Failure;
 pub(crate) fn start(flags: &Logging) -> Result<(), Failure> {
     let writer = match (&flags.log_file, flags.log_level) {
         (None, None) => return Ok(()),
-        (None, Some(_)) => BoxMakeWriter::new(std::io::stderr),
+        (None, Some(_)) => BoxMakeWriter::new(|| Masked(io::stderr())),
         (Some(path), _) => {
             let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
             let cannot =
                 |error| Failure::usage(format!("cannot write the log file {}: {error}", path.display()));
-            BoxMakeWriter::new(Mutex::new(file.map_err(cannot)?))
+            BoxMakeWriter::new(Mutex::new(Masked(file.map_err(cannot)?)))
         }
     };
     // Only drover's own crates: an HTTP library's trace may hold headers, and so keys.
@@ -30,4 +31,17 @@ pub(crate) fn start(flags: &Logging) -> Result<(), Failure> {
         .init();
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "drover started");
     Ok(())
+}
+
+/// Hides stored secrets. Each event comes in one write, so none is split.
+struct Masked<W>(W);
+
+impl<W: Write> Write for Masked<W> {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        self.0.write_all(&crate::place::secrets().now().mask.bytes(event)).map(|()| event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }

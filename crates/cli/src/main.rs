@@ -24,6 +24,7 @@ use crate::args::{Cli, Command};
 use crate::exit::{Exit, Failure};
 
 fn main() {
+    drover_shield::guard_if_asked();
     drover_host::supervise_if_asked();
     let exit = run(Cli::parse()).unwrap_or_else(|failure| {
         terminal::note(&format!("error: {}", failure.message));

@@ -1,11 +1,12 @@
 //! Where a command works: drover's home, the workspace, and the authority over them.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use drover_config::{Settings, Sources};
 use drover_engine::{Authority, Equipment, Journal, Options, Saving, Terms, Toolbox};
 use drover_host::{Spill, Workspace};
+use drover_shield::{Secrets, Store};
 use tempfile::TempDir;
 
 use crate::args::{AuthorityFlags, PlaceFlags};
@@ -33,13 +34,12 @@ impl Place {
         settings: Settings,
         saving: Saving,
     ) -> Result<Self, Failure> {
-        let home = home()?;
         let scratch = (saving == Saving::Off).then(|| TempDir::with_prefix("drover-")).transpose();
         let scratch =
             scratch.map_err(|error| Failure::runtime(format!("cannot make a temporary folder: {error}")))?;
-        let writable = scratch.as_ref().map_or(home.as_path(), TempDir::path).to_owned();
-        let workspace = Arc::new(Workspace::new(dir, Spill::new(writable.join(SPILL))));
-        let options = Arc::new(Options { settings, home, scratch: writable, env: variable });
+        let options = Arc::new(options(settings, scratch.as_ref().map(TempDir::path))?);
+        let spill = Spill::new(options.scratch.join(SPILL)).masking(options.secrets.clone());
+        let workspace = Arc::new(Workspace::new(dir, spill));
         let skip_permissions = flags.skip_permissions_unsafe;
         let wanted =
             if skip_permissions { drover_protocol::Autonomy::High } else { flags.auto.unwrap_or_default() };
@@ -104,6 +104,25 @@ impl Drop for Place {
     fn drop(&mut self) {
         self.authority.shutdown();
     }
+}
+
+/// Without `scratch`, what the model must be able to read is kept in drover's own folder.
+pub(crate) fn options(settings: Settings, scratch: Option<&Path>) -> Result<Options, Failure> {
+    let home = home()?;
+    Ok(Options {
+        settings,
+        scratch: scratch.unwrap_or(&home).into(),
+        home,
+        secrets: secrets(),
+        env: variable,
+    })
+}
+
+/// One for the whole process, so that the keyring is asked once.
+pub(crate) fn secrets() -> Secrets {
+    static SECRETS: LazyLock<Secrets> =
+        LazyLock::new(|| home().map(|home| Secrets::new(Store::new(&home))).unwrap_or_default());
+    SECRETS.clone()
 }
 
 /// Every layer of settings for work in `dir`.

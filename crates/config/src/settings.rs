@@ -8,10 +8,11 @@ use serde_json::Value;
 
 use crate::json::{get, set};
 use crate::layers::{self, Layer, SettingsError, Sources};
+use crate::shield::ShieldSettings;
 use crate::trust::Withheld;
 
 /// The settings in force. Keys that drover does not know are ignored.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Settings {
     pub main: ModelChoice,
     /// How long a reply may be silent.
@@ -30,6 +31,7 @@ pub struct Settings {
     pub spec_folder: Option<PathBuf>,
     pub worktree_folder: Option<PathBuf>,
     pub web_search: Option<SearchService>,
+    pub shield: ShieldSettings,
     /// What the project's settings ask for, and do not get until the user trusts them.
     pub withheld: Option<Withheld>,
     layers: Vec<Layer>,
@@ -81,6 +83,7 @@ impl Settings {
                 &format!("{name}ReasoningEffort"),
             )?;
         }
+        self.shield.take(file)?;
         let services = r#"{"provider": "searxng", "url": "https://..."} or {"provider": "brave"}"#;
         set(&mut self.web_search, file, "webSearch", services, SearchService::of)?;
         let positive = |value: &Value| value.as_u64().filter(|number| *number > 0);

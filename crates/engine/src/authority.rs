@@ -13,6 +13,7 @@ use drover_config::{Layer, SettingsError, Source};
 use drover_policy::{Allowance, Policy, Scope};
 use drover_protocol::Autonomy;
 use drover_sandbox::{Sandbox, Strength};
+use drover_shield::Guard;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -62,6 +63,8 @@ pub struct Authority {
     /// Whether commands may run, once the user knows how the sandbox stands.
     pub(crate) consent: OnceCell<bool>,
     pub(crate) network: Network,
+    /// Absent until a command runs.
+    pub(crate) guard: Mutex<Option<Guard>>,
     /// A person gets one question at a time.
     pub(crate) floor: tokio::sync::Mutex<()>,
 }
@@ -96,6 +99,7 @@ impl Authority {
                 state: OnceCell::new(),
                 consent: OnceCell::new(),
                 network: Network::default(),
+                guard: Mutex::default(),
                 floor: tokio::sync::Mutex::new(()),
                 options,
                 user_home,
@@ -170,9 +174,10 @@ impl Authority {
         self.permissions.sandbox.enabled && !matches!(self.state.get(), Some(SandboxState::Absent { .. }))
     }
 
-    /// Ends the sandbox, and removes its temp folder.
+    /// Ends the sandbox and Shield's guard, and removes their temp folders.
     pub fn shutdown(&self) {
         self.sandbox.shutdown();
+        lock(&self.guard).take();
     }
 
     /// The policy for work in `workspace`, which is the session's own or a subagent's worktree.

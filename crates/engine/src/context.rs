@@ -21,6 +21,12 @@ pub(crate) fn observe(gate: &Gate) -> Vec<ContextChange> {
             context.push(piece(&format!("the instructions in {path}"), text));
         }
     }
+    let known = gate.options().secrets.now();
+    known
+        .problems
+        .iter()
+        .for_each(|problem| gate.warn_once(format!("{problem}. Until then it is not masked")));
+    context.extend(crate::secrets::introduce(&known).map(|text| piece("the secrets", text)));
     if gate.in_spec_mode() {
         context.push(piece("spec mode", SPEC_MODE.trim_end().into()));
     }
@@ -31,7 +37,9 @@ pub(crate) fn observe(gate: &Gate) -> Vec<ContextChange> {
         );
         context.push(piece("the output schema", text));
     }
-    context
+    // They are compared with those in the log, which are masked.
+    let masked = |ContextChange { key, text }| piece(&known.mask.text(&key), known.mask.text(&text).into());
+    context.into_iter().map(masked).collect()
 }
 
 fn piece(key: &str, text: String) -> ContextChange {

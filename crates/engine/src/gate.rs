@@ -102,6 +102,7 @@ impl Gate {
     pub(crate) fn assemble(equipment: Equipment, undo: Option<Arc<Undo>>, role: Option<Role>) -> Self {
         let (seat, jobs, questions, crew, warnings, credit) = Default::default();
         let prepared = Once::new();
+        equipment.journal.mask(&equipment.options.secrets);
         Self(Arc::new(Parts {
             equipment,
             undo,

@@ -156,6 +156,11 @@ impl Printed {
         std::mem::replace(&mut *lock(&self.unread), Capture::new(self.spill.clone(), self.limit)).finish()
     }
 
+    /// As [`take`](Self::take), while more may come. What may be the start of a stored secret stays unread.
+    pub fn take_so_far(&self) -> String {
+        lock(&self.unread).take_so_far()
+    }
+
     /// Waits until there is something unread and then a pause of `quiet`.
     pub async fn settled(&self, quiet: Duration) {
         loop {

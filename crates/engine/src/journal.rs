@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use drover_host::image::Picture;
 use drover_kernel::State;
 use drover_model::{Body, Model};
 use drover_protocol::{Entry, Event, FORMAT, Header, Image, Message, Progress, Request, Setup, Update};
+use drover_shield::Secrets;
 use tokio::sync::Notify;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
@@ -21,6 +22,7 @@ pub struct Journal {
     /// Absent when the session is not saved.
     folder: Option<PathBuf>,
     grown: Notify,
+    secrets: OnceLock<Secrets>,
     inner: Mutex<Inner>,
 }
 
@@ -62,6 +64,7 @@ impl Journal {
             id,
             folder,
             grown: Notify::new(),
+            secrets: OnceLock::new(),
             inner: Mutex::new(Inner { writer, blobs, ..Inner::default() }),
         }
     }
@@ -148,7 +151,15 @@ impl Journal {
         self.lock().damaged_lines
     }
 
-    pub(crate) fn append(&self, event: Event) -> Result<(), LogError> {
+    /// Masks these in every entry from now on, and so in every request.
+    pub(crate) fn mask(&self, secrets: &Secrets) {
+        self.secrets.get_or_init(|| secrets.clone());
+    }
+
+    pub(crate) fn append(&self, mut event: Event) -> Result<(), LogError> {
+        if let Some(secrets) = self.secrets.get() {
+            event = crate::secrets::mask_event(&secrets.now().mask, event)?;
+        }
         let mut inner = self.lock();
         let entry = Entry { seq: inner.next_seq, at: jiff::Timestamp::now().as_millisecond(), event };
         if let Some(writer) = &mut inner.writer {

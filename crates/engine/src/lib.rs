@@ -15,7 +15,7 @@ mod log;
 mod options;
 mod questions;
 mod rewind;
-pub mod secrets;
+mod secrets;
 mod session;
 mod setup;
 pub mod shield;

@@ -7,6 +7,7 @@ use drover_checkpoint::Checkpoints;
 use drover_config::Settings;
 use drover_config::permissions::ModelPolicy;
 use drover_model::{Client, Model, Timeouts};
+use drover_shield::Secrets;
 
 const HANDOVER: Duration = Duration::from_secs(5 * 60);
 const CHECKPOINT_CAP_BYTES: u64 = 2_000_000_000;
@@ -19,6 +20,7 @@ pub struct Options {
     pub home: PathBuf,
     /// For what the model must be able to read, but the user has asked not to keep.
     pub scratch: PathBuf,
+    pub secrets: Secrets,
     /// Reads an environment variable.
     pub env: fn(&str) -> Option<String>,
 }

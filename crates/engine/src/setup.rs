@@ -44,7 +44,8 @@ pub(crate) fn addition_in(setup: &Setup) -> Option<&str> {
 pub(crate) fn revise(gate: &Gate, seat: &Seat) -> Option<Arc<Setup>> {
     let (model, logged) = (seat.client.model(), gate.journal().setup());
     let old_addition = logged.as_deref().and_then(addition_in);
-    let addition = seat.addition.as_deref().or(old_addition);
+    let new_addition = seat.addition.as_deref().map(|text| gate.options().secrets.now().mask.text(text));
+    let addition = new_addition.as_deref().or(old_addition);
     let same_model = logged.as_deref().filter(|old| old.model == model.name());
 
     let mut needed = seat.more_tools.clone();

@@ -21,6 +21,8 @@ const MAX_CONTINUATION: usize = 3;
 pub struct Capture {
     spill: Spill,
     limit: usize,
+    /// The stream's end, while it may be the start of a stored secret.
+    held: Vec<u8>,
     total: u64,
     start: Vec<u8>,
     recent: VecDeque<u8>,
@@ -34,12 +36,21 @@ impl Capture {
     /// `limit` is the most bytes that [`finish`](Self::finish) returns. More than 2 MiB counts as 2 MiB.
     pub fn new(spill: Spill, limit: usize) -> Self {
         let (limit, start, recent) = (limit.min(FILE_TAIL), Vec::new(), VecDeque::new());
-        Self { spill, limit, total: 0, start, recent, draft: None, written: 0, dropped: 0 }
+        Self { spill, limit, held: Vec::new(), total: 0, start, recent, draft: None, written: 0, dropped: 0 }
     }
 
     /// Appends text or raw bytes. A character may be split between two calls.
     pub fn push(&mut self, bytes: impl AsRef<[u8]>) {
-        for piece in bytes.as_ref().chunks(STEP) {
+        let known = self.spill.secrets.now();
+        if known.mask.is_empty() && self.held.is_empty() {
+            return self.append(bytes.as_ref());
+        }
+        let masked = known.mask.chunk(&mut self.held, bytes.as_ref());
+        self.append(&masked);
+    }
+
+    fn append(&mut self, bytes: &[u8]) {
+        for piece in bytes.chunks(STEP) {
             self.total += piece.len() as u64;
             self.start.extend_from_slice(&piece[..piece.len().min(self.limit - self.start.len())]);
             self.retire((self.recent.len() + piece.len()).saturating_sub(FILE_TAIL));
@@ -55,8 +66,16 @@ impl Capture {
         self.total == 0
     }
 
+    /// As [`finish`](Self::finish), for a stream that goes on. It starts again from here.
+    pub fn take_so_far(&mut self) -> String {
+        let next = Self { held: std::mem::take(&mut self.held), ..Self::new(self.spill.clone(), self.limit) };
+        std::mem::replace(self, next).finish()
+    }
+
     /// All of the text if it fits, or else its head and tail around a marker that names the spill file.
     pub fn finish(mut self) -> String {
+        let held = std::mem::take(&mut self.held);
+        self.append(&self.spill.secrets.now().mask.bytes(&held));
         let start = String::from_utf8_lossy(&self.start).into_owned();
         if self.total <= self.limit as u64 && start.len() <= self.limit {
             return start;

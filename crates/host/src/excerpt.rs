@@ -1,5 +1,8 @@
 //! Shortens one line for display, and marks the cut.
 
+/// Stands where part of a line was left out.
+pub const LINE_CUT: &str = "[… line cut]";
+
 /// About `width` bytes of `line` as text, placed so that the byte at `focus` is among them.
 pub fn clip(line: &[u8], focus: usize, width: usize) -> String {
     if line.len() <= width {
@@ -11,6 +14,6 @@ pub fn clip(line: &[u8], focus: usize, width: usize) -> String {
     };
     let start = if focus < width / 2 { 0 } else { boundary((focus - width / 4).min(line.len() - width)) };
     let end = boundary(start + width);
-    let mark = |cut: bool| if cut { "[… line cut]" } else { "" };
+    let mark = |cut: bool| if cut { LINE_CUT } else { "" };
     format!("{}{}{}", mark(start > 0), String::from_utf8_lossy(&line[start..end]), mark(end < line.len()))
 }

@@ -20,6 +20,7 @@ mod workspace;
 pub mod worktree;
 
 pub use capture::Capture;
+pub use excerpt::LINE_CUT;
 pub use excerpt::clip;
 pub use process::supervisor::supervise_if_asked;
 pub use spill::Spill;

@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use drover_shield::Secrets;
 use tempfile::NamedTempFile;
 
 use crate::Capture;
@@ -20,17 +21,23 @@ const NAME_LENGTH: usize = 16;
 pub struct Spill {
     folder: Arc<Path>,
     capacity: u64,
+    pub(crate) secrets: Secrets,
 }
 
 impl Spill {
     /// The folder is made, for its owner alone, on first use. It must hold nothing else.
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder: folder.into(), capacity: DEFAULT_CAPACITY }
+        Self { folder: folder.into(), capacity: DEFAULT_CAPACITY, secrets: Secrets::default() }
     }
 
     /// Sets how many bytes the folder may hold. The newest file stays whatever its size.
     pub fn with_capacity(self, capacity: u64) -> Self {
         Self { capacity, ..self }
+    }
+
+    /// Has every [`Capture`] mask these, before it cuts or saves anything.
+    pub fn masking(self, secrets: Secrets) -> Self {
+        Self { secrets, ..self }
     }
 
     pub fn folder(&self) -> &Path {

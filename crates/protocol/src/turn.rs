@@ -86,7 +86,7 @@ pub struct Summary {
 /// What one source of requests used.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spend {
-    /// `main`, `compaction`, `web search`, or a subagent's id.
+    /// `main`, `compaction`, `web search`, `shield`, or a subagent's id.
     pub source: String,
     pub usage: Usage,
     pub cost_usd: f64,

@@ -12,6 +12,10 @@ pub const SHORTEST_SECRET: usize = 6;
 /// A line of a longer value is masked alone from this length, since tools number, cut and indent lines.
 const SHORTEST_LINE: usize = 16;
 
+/// A shorter part of a value, beside a cut, is likelier to be chance.
+const SHORTEST_PART: usize = 4;
+const OPENING: &str = "[secret:";
+
 /// The values to hide, each under a name.
 #[derive(Default)]
 pub struct Mask {
@@ -33,7 +37,7 @@ impl Mask {
         let mut mask = Self::default();
         for (name, value) in values.into_iter().filter(|(_, value)| value.trim().len() >= SHORTEST_SECRET) {
             let placeholder = mask.placeholders.len();
-            mask.placeholders.push(format!("[secret:{name}]"));
+            mask.placeholders.push(format!("{OPENING}{name}]"));
             mask.forms.extend(forms(value.trim()).into_iter().map(|text| Form { text, placeholder }));
         }
         if !mask.forms.is_empty() {
@@ -75,9 +79,40 @@ impl Mask {
         masked
     }
 
-    /// The first of this mask's placeholders that `text` holds.
-    pub fn placeholder_in(&self, text: &str) -> Option<&str> {
-        self.placeholders.iter().map(String::as_str).find(|placeholder| text.contains(placeholder))
+    /// As [`Mask::text`], where `cut` stands for what was left out of a line. It may have gone through a value.
+    pub fn cut_text<'a>(&self, text: &'a str, cut: &str) -> Cow<'a, str> {
+        let masked = self.text(text);
+        if !masked.contains(cut) {
+            return masked;
+        }
+        let mut pieces: Vec<String> = masked.split(cut).map(str::to_owned).collect();
+        for after in 1..pieces.len() {
+            if let Some((length, placeholder)) =
+                self.longest_part(|form, end| pieces[after - 1].ends_with(&form[..end]).then_some(end))
+            {
+                let piece = &mut pieces[after - 1];
+                piece.replace_range(piece.len() - length.., placeholder);
+            }
+            if let Some((length, placeholder)) = self.longest_part(|form, start| {
+                pieces[after].starts_with(&form[start..]).then_some(form.len() - start)
+            }) {
+                pieces[after].replace_range(..length, placeholder);
+            }
+        }
+        pieces.join(cut).into()
+    }
+
+    /// `shown` takes a form and a place to cut it, and gives the length of the part that shows, if it does.
+    fn longest_part(&self, shown: impl Fn(&str, usize) -> Option<usize>) -> Option<(usize, &str)> {
+        let cuts = self.forms.iter().flat_map(|form| form.text.char_indices().map(move |(at, _)| (form, at)));
+        let parts = cuts.filter_map(|(form, at)| {
+            Some((shown(&form.text, at)?, self.placeholders[form.placeholder].as_str()))
+        });
+        parts.max().filter(|(length, _)| *length >= SHORTEST_PART)
+    }
+
+    pub fn is_in(&self, bytes: &[u8]) -> bool {
+        self.finder.as_ref().is_some_and(|finder| finder.is_match(bytes))
     }
 
     /// Where values are, in order, with their placeholders. Overlapping ones are joined, so no part of either shows.
@@ -113,6 +148,18 @@ impl Mask {
         masked.extend_from_slice(&bytes[done..]);
         masked
     }
+}
+
+/// The first placeholder in `text`, whatever its name and even if its case has been changed.
+pub fn placeholder_in(text: &str) -> Option<&str> {
+    text.match_indices('[').find_map(|(start, _)| {
+        let name = text[start..]
+            .split_at_checked(OPENING.len())
+            .filter(|(opening, _)| opening.eq_ignore_ascii_case(OPENING))?
+            .1;
+        let length = name.find(|c: char| !c.is_ascii_alphanumeric() && !"_-.".contains(c))?;
+        (length > 0 && name[length..].starts_with(']')).then(|| &text[start..=start + OPENING.len() + length])
+    })
 }
 
 /// Where the longest end of `bytes` starts that is a proper start of `form`.

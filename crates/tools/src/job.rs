@@ -150,7 +150,7 @@ fn report(handle: &JobHandle, age: &str) -> Output {
         let facts = vec![Fact::Collected { job: id.clone() }];
         return Output { value: value(&ending.output), facts, ..Output::text(&ending.report) };
     }
-    let printed = handle.printed.take();
+    let printed = handle.printed.take_so_far();
     let text = match printed.trim_end() {
         "" => format!("[{id} is still running{age}, with no new output.]"),
         printed => format!("{printed}\n[{id} is still running{age}.]"),

@@ -99,7 +99,13 @@ fn a_log_cut_at_any_byte_opens_with_one_result_for_each_call() {
     let (project, path, log) = session_with_effects();
     let (model, profile) = (model_of(&project), Profile::named("minimal").unwrap());
     let (home, scratch) = (project.drover_home(), project.drover_home());
-    let options = Arc::new(Options { settings: Default::default(), home, scratch, env: |_| None });
+    let options = Arc::new(Options {
+        settings: Default::default(),
+        home,
+        scratch,
+        secrets: Default::default(),
+        env: |_| None,
+    });
     let seat =
         Seat { client: options.client(model), profile, effort: None, addition: None, more_tools: Vec::new() };
     let terms = Terms { level: Autonomy::High, ..Terms::default() };

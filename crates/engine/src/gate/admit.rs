@@ -47,6 +47,9 @@ impl Gate {
     pub(super) async fn admit(&self, call: &Call, cancel: &CancellationToken) -> Admission {
         let (tool, action, arguments) = self.validate(call)?;
         let mut effects = action.effects();
+        if let Some(reason) = self.danger_to_secrets(call, &effects) {
+            return Err(Ended::unrun(Outcome::Failed, format!("Not run: {reason}")));
+        }
         let runs = effects.iter().any(|effect| matches!(effect, Effect::Run { .. }));
         if runs && !self.check_sandbox(cancel).await {
             return Err(Ended::unrun(Outcome::Denied, NO_SANDBOX));
@@ -63,6 +66,17 @@ impl Gate {
         let (rule, risk) = (&verdict.rule, verdict.risk.name());
         tracing::info!(tool, decision = ?verdict.decision, risk, rule, "graded a call");
         Ok(Admitted { tool, action, effects, arguments, verdict, review })
+    }
+
+    fn danger_to_secrets(&self, call: &Call, effects: &[Effect]) -> Option<String> {
+        let evasion = |effect: &Effect| match effect {
+            Effect::Run { command, .. } if self.options().settings.shield.is_enabled() => {
+                drover_shield::evasion(command)
+            }
+            _ => None,
+        };
+        crate::secrets::objection(&self.options().secrets.now(), call, effects)
+            .or_else(|| effects.iter().find_map(evasion))
     }
 
     /// The user typed it, so only what forbids holds.

@@ -97,15 +97,20 @@ impl Gate {
         authority.confines().then(confinement)
     }
 
-    pub(super) fn launch(&self, verdict: &Verdict) -> Launch {
+    pub(super) fn launch(&self, command: &str, verdict: &Verdict) -> Launch {
         let mut openings = std::mem::take(&mut lock(&self.0.credit).openings);
         openings.extend(verdict.openings.iter().map(|opening| match opening {
             Allowance::Write(path) => Allowance::Write(nearest_folder(path).into()),
             other => other.clone(),
         }));
+        // What only reads or edits cannot commit, so it is spared the guard and sees the user's own `PATH`.
+        let guarding = if verdict.risk > Autonomy::Low { self.guarding() } else { Default::default() };
+        let mut env = without_keys();
+        openings.extend(guarding.channel.map(Allowance::Write));
+        env.set = [self.options().secrets.now().named_in(command), guarding.variables].concat();
         let confinement = if verdict.unconfined { None } else { self.confinement(&openings) };
         let visit = confinement.is_some().then(|| self.authority().network.begin(self));
-        Launch { confinement, env: without_keys(), visit, kept_in: verdict.kept_in.clone() }
+        Launch { confinement, env, visit, kept_in: verdict.kept_in.clone() }
     }
 
     /// Adds to a command's result what the sandbox had to do with it.

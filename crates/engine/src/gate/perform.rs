@@ -131,11 +131,12 @@ impl Gate {
         let cancel = CancellationToken::new();
         let script = family.filter(|_| !in_background).map(|family| family.number);
         // A command that is typed into has its surroundings already.
-        let dir = match effects.first() {
-            Some(Effect::Run { cwd, .. }) => Some(cwd.clone()),
-            _ => None,
+        let (dir, launch) = match effects.first() {
+            Some(Effect::Run { command, cwd }) => {
+                (Some(cwd.clone()), Arc::new(self.launch(command, &verdict)))
+            }
+            _ => (None, Arc::default()),
         };
-        let launch = Arc::new(dir.as_ref().map_or_else(Launch::default, |_| self.launch(&verdict)));
         // Nothing of a result that has yet to be reviewed may be read from its job.
         let own = match review {
             Some(_) => Printed::new(self.workspace().spill(), self.style().max_result_bytes),
@@ -150,6 +151,7 @@ impl Gate {
             let mut output = AssertUnwindSafe(action.run(grant)).catch_unwind().await.unwrap_or_else(|_| {
                 Output::error(format!("{tool} crashed, which is a bug in drover. Its outcome is unknown."))
             });
+            crate::secrets::mask_output(&gate.options().secrets.now().mask, &mut output);
             if let Some((undo, mark)) = undo.zip(mark) {
                 undo.end(mark, was_detached.load(Ordering::Relaxed)).await?;
             }
@@ -174,7 +176,7 @@ impl Gate {
 
     /// Lets a call go on as a job, and gives the result that stands in for its own.
     fn detach(&self, underway: Underway, plan: &JobPlan) -> Result<Ended, LogError> {
-        let so_far = underway.printed.take();
+        let so_far = underway.printed.take_so_far();
         let id = self.enlist(underway, plan.description.clone(), plan.start == Start::Service)?;
         let text = match plan.start {
             Start::Service => {

@@ -1,4 +1,6 @@
-//! Tests of the scanner, the mask and the store.
+//! Tests of the scanner, calibration, the mask and the store.
 
+mod calibration;
 mod masking;
+mod scanning;
 mod stored;
