@@ -17,10 +17,8 @@ impl Plan {
     /// The hunks of a unified diff from what is there to what the step puts back, cut to a screen or two and
     /// safe to print. It is `None` for folders, symlinks, binary or huge files, and content that is not saved.
     pub fn diff(&self, checkpoints: &Checkpoints, step: &PlannedStep) -> Option<String> {
-        let current = text(&step.current.version, || observe::read(&step.path).ok())?;
-        let target = text(&step.target, || checkpoints.store.get(digest_of(&step.target)?).ok()?)?;
-        let diff = TextDiff::configure().timeout(Duration::from_millis(500)).diff_lines(&current, &target);
-        let hunks = diff.unified_diff().to_string();
+        let (current, target) = texts(checkpoints, step)?;
+        let hunks = hunks(&current, &target);
 
         let mut lines = hunks.lines();
         let mut shown = String::new();
@@ -34,6 +32,20 @@ impl Plan {
         }
         (!shown.is_empty()).then_some(shown)
     }
+
+    /// The other way round, and whole: the change that the step would undo.
+    pub fn change(&self, checkpoints: &Checkpoints, step: &PlannedStep) -> Option<String> {
+        texts(checkpoints, step).map(|(current, target)| hunks(&target, &current))
+    }
+}
+
+fn texts(checkpoints: &Checkpoints, step: &PlannedStep) -> Option<(String, String)> {
+    let current = text(&step.current.version, || observe::read(&step.path).ok())?;
+    Some((current, text(&step.target, || checkpoints.store.get(digest_of(&step.target)?).ok()?)?))
+}
+
+fn hunks(from: &str, to: &str) -> String {
+    TextDiff::configure().timeout(Duration::from_millis(500)).diff_lines(from, to).unified_diff().to_string()
 }
 
 fn text(version: &Version, read: impl FnOnce() -> Option<Vec<u8>>) -> Option<String> {

@@ -234,7 +234,7 @@ pub(crate) struct ModelFlags {
     pub(crate) append_system_prompt_file: Option<PathBuf>,
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Session")]
 pub(crate) struct SessionFlags {
     /// Carry on this directory's latest session

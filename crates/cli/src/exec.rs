@@ -1,11 +1,10 @@
 //! `drover exec`: sets a session up, and is its client until the work is done.
 
 mod client;
-mod input;
+pub(crate) mod input;
 mod json;
 mod progress;
 mod report;
-mod seats;
 
 use std::path::PathBuf;
 
@@ -17,10 +16,10 @@ use drover_protocol::{Limits, Operation, Prompt};
 use self::client::Client;
 use self::input::Input;
 use self::report::Report;
-use self::seats::Seats;
 use crate::args::{Exec, Format, InputFormat, SessionFlags};
 use crate::exit::{Exit, Failure};
 use crate::place::{self, Place};
+use crate::seats::Seating;
 use crate::{interrupts, terminal, tools};
 
 /// With `opening`, that is sent in place of a task.
@@ -85,7 +84,9 @@ async fn execute(
     let resume = |stored, saving| store.resume(stored, &place.workspace, saving);
     let resumed =
         earlier.as_ref().map(|s| resume(s, if forking { Saving::Off } else { saving })).transpose()?;
-    let seats = Seats::choose(&args, &place.options, resumed.as_ref(), input.addition, more_tools).await?;
+    let (options, addition) = (&*place.options, input.addition);
+    let seating = Seating { flags: &args.model, spec: &args.spec, options, addition, more_tools };
+    let seats = seating.choose(resumed.as_ref()).await?;
     let model = seats.main.client.model();
     if args.list_tools {
         let listing = tools::Listing::new(
@@ -139,7 +140,11 @@ async fn execute(
     Client { report, interrupt, usual, streamed, may_change }.converse(session, updates, opening).await
 }
 
-fn earlier_session(flags: &SessionFlags, store: &Store, place: &Place) -> Result<Option<Stored>, Failure> {
+pub(crate) fn earlier_session(
+    flags: &SessionFlags,
+    store: &Store,
+    place: &Place,
+) -> Result<Option<Stored>, Failure> {
     if !flags.continue_latest {
         let Some(id) = flags.session_id.as_ref().or(flags.fork.as_ref()) else { return Ok(None) };
         let stored = store.find(id)?;

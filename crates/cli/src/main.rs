@@ -12,6 +12,7 @@ mod models;
 mod place;
 mod policy;
 mod script;
+mod seats;
 mod secrets;
 mod session;
 mod shield;

@@ -1,7 +1,7 @@
 //! `drover session`: the commands on saved sessions, and their listing.
 
 mod context;
-mod export;
+pub(crate) mod export;
 mod prune;
 mod rewind;
 mod show;

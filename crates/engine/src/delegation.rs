@@ -244,7 +244,9 @@ fn relay(journal: &Journal, parent: &Gate, id: &str, printed: &Arc<Printed>) {
             Update::Subagent { agent, entry } => {
                 parent.tell(&Update::Subagent { agent: format!("{id}/{agent}"), entry: Arc::clone(entry) });
             }
-            Update::Progress(Progress::Text { .. } | Progress::Reasoning { .. }) => {}
+            Update::Progress(
+                Progress::Text { .. } | Progress::Reasoning { .. } | Progress::Output { .. },
+            ) => {}
             Update::Progress(Progress::Warning { message }) => {
                 parent.progress(Progress::Warning { message: format!("{id}: {message}") })
             }

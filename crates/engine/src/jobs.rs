@@ -1,20 +1,22 @@
 //! The one table of commands, scripts and subagents that go on in the background.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use drover_host::{Capture, Spill};
-use drover_protocol::{Effect, Job, Outcome};
+use drover_protocol::{Effect, Job, Outcome, Progress};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{Notify, SetOnce};
 use tokio_util::sync::CancellationToken;
 
-use crate::lock;
+use crate::{Journal, lock};
 
 /// How many jobs may run at once.
 pub(crate) const MOST_RUNNING: usize = 64;
 /// How many jobs that have ended can still be read.
 const MOST_ENDED: usize = 32;
+/// How much of one piece of output clients are sent. They show only its end.
+const RELAYED_BYTES: usize = 2_000;
 
 /// A session's jobs.
 #[derive(Default)]
@@ -47,6 +49,8 @@ pub struct Printed {
     spill: Spill,
     limit: usize,
     grown: Notify,
+    /// The journal whose clients watch, and the id of the call.
+    audience: OnceLock<(Weak<Journal>, String)>,
 }
 
 impl Jobs {
@@ -143,11 +147,29 @@ impl Printed {
     pub(crate) fn new(spill: &Spill, result_bytes: usize) -> Arc<Self> {
         let limit = result_bytes - result_bytes / 10;
         let unread = Mutex::new(Capture::new(spill.clone(), limit));
-        Arc::new(Self { unread, spill: spill.clone(), limit, grown: Notify::new() })
+        Arc::new(Self {
+            unread,
+            spill: spill.clone(),
+            limit,
+            grown: Notify::new(),
+            audience: OnceLock::new(),
+        })
+    }
+
+    /// Shows what is printed to the session's clients, as it comes.
+    pub(crate) fn relay(&self, journal: &Arc<Journal>, call: &str) {
+        let _ = self.audience.set((Arc::downgrade(journal), call.into()));
     }
 
     pub fn push(&self, bytes: impl AsRef<[u8]>) {
+        let bytes = bytes.as_ref();
         lock(&self.unread).push(bytes);
+        if let Some((journal, call)) = self.audience.get()
+            && let Some(journal) = journal.upgrade()
+        {
+            let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(RELAYED_BYTES)..]).into();
+            journal.progress(Progress::Output { call: call.clone(), text });
+        }
         self.grown.notify_waiters();
     }
 

@@ -15,6 +15,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use crate::blobs::Blobs;
 use crate::log::Writer;
+use crate::store;
 
 /// An open session log and its fold.
 pub struct Journal {
@@ -34,6 +35,8 @@ struct Inner {
     state: State,
     next_seq: u64,
     writer: Option<Writer>,
+    /// While the session is a draft: the entries that are written once there is something worth saving.
+    held_back: Option<Vec<Entry>>,
     blobs: Blobs,
     followers: Vec<Follower>,
     damaged_lines: usize,
@@ -56,6 +59,35 @@ impl Journal {
         let journal = Self::new(header.id.clone(), None, Blobs::default());
         journal.replay(&Entry { seq: 0, at: 0, event: Event::Started(header) });
         journal
+    }
+
+    /// A new session that is saved in `folder` from the first thing that the user does.
+    pub(crate) fn draft(header: Header, folder: PathBuf, blobs: Blobs) -> Self {
+        let journal = Self { folder: Some(folder), ..Self::new(header.id.clone(), None, blobs) };
+        let first =
+            Entry { seq: 0, at: jiff::Timestamp::now().as_millisecond(), event: Event::Started(header) };
+        journal.replay(&first);
+        journal.lock().held_back = Some(vec![first]);
+        journal
+    }
+
+    /// Whether nothing of it is on disk yet.
+    pub fn is_draft(&self) -> bool {
+        self.lock().held_back.is_some()
+    }
+
+    /// Frees the log for another writer, once the session is over.
+    pub fn release(&self) {
+        self.lock().writer = None;
+    }
+
+    fn leave_draft(&self, inner: &mut Inner) -> Result<(), LogError> {
+        if let (Some(entries), Some(folder)) = (&inner.held_back, &self.folder) {
+            let mut writer = store::start_log(folder)?;
+            entries.iter().try_for_each(|entry| writer.append(entry))?;
+            (inner.writer, inner.held_back) = (Some(writer), None);
+        }
+        Ok(())
     }
 
     pub(crate) fn new(id: String, saved: Option<(PathBuf, Writer)>, blobs: Blobs) -> Self {
@@ -127,6 +159,7 @@ impl Journal {
     /// It cannot be written.
     pub fn store_picture(&self, picture: &Picture) -> Result<Image, LogError> {
         let mut inner = self.lock();
+        self.leave_draft(&mut inner)?;
         let save = inner.writer.is_some();
         Ok(inner.blobs.put(picture, save)?)
     }
@@ -162,6 +195,12 @@ impl Journal {
         }
         let mut inner = self.lock();
         let entry = Entry { seq: inner.next_seq, at: jiff::Timestamp::now().as_millisecond(), event };
+        let only_sets_up =
+            matches!(entry.event, Event::Configured(_) | Event::SpecStarted { .. } | Event::SpecEnded);
+        match &mut inner.held_back {
+            Some(entries) if only_sets_up => entries.push(entry.clone()),
+            _ => self.leave_draft(&mut inner)?,
+        }
         if let Some(writer) = &mut inner.writer {
             writer.append(&entry)?;
         }

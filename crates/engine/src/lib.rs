@@ -1,8 +1,10 @@
 //! Runs sessions: the log store, the loop, the gate, jobs, subagents and compaction.
 
 mod agents;
+mod aside;
 mod authority;
 mod blobs;
+mod cache;
 mod compaction;
 mod context;
 mod delegation;
@@ -13,6 +15,7 @@ mod jobs;
 mod journal;
 mod log;
 mod options;
+mod outline;
 mod questions;
 mod rewind;
 mod secrets;
@@ -32,7 +35,7 @@ pub use grant::Grant;
 pub use jobs::{JobEnding, JobHandle, Jobs, Printed};
 pub use journal::{Journal, LogError};
 pub use options::Options;
-pub use rewind::{Reach, Rewind, RewindError, Target};
+pub use rewind::{Reach, Rewind, RewindError, Target, plan_since};
 pub use session::Session;
 pub use setup::{Seat, style};
 pub use store::{Saving, Store, StoreError, Stored, WORKTREE_TAG};

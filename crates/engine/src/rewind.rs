@@ -194,6 +194,19 @@ impl Rewind {
     }
 }
 
+/// How the files would go back to just before a turn. The session may be open.
+///
+/// # Errors
+/// There is no such turn, or the log is unreadable.
+pub fn plan_since(
+    stored: &Stored,
+    workspace: &Workspace,
+    checkpoints: &Checkpoints,
+    turn: usize,
+) -> Result<Plan, RewindError> {
+    Ok(checkpoints.plan(&changes_since(stored, workspace, cut_before_turn(stored, turn)?.seq)?))
+}
+
 /// A prompt that began a turn goes with the set-up that was logged for it. One that steered a turn is cut
 /// where it was delivered, since the calls that ran while it waited came before it.
 fn cut_before_turn(stored: &Stored, number: usize) -> Result<Cut, RewindError> {
@@ -220,7 +233,7 @@ fn cut_before_turn(stored: &Stored, number: usize) -> Result<Cut, RewindError> {
             Event::Stopped { .. } => in_turn = false,
             _ => {}
         }
-        let sets_up = matches!(event, Event::Configured(_) | Event::SpecStarted { .. });
+        let sets_up = matches!(event, Event::Configured(_) | Event::SpecStarted { .. } | Event::SpecEnded);
         set_up_from = set_up_from.or(Some(seq)).filter(|_| sets_up);
         ControlFlow::Continue(())
     })?;

@@ -1,33 +1,46 @@
 //! The loop: ask the kernel for the next step, take it, and log what came of it.
 
+use std::collections::VecDeque;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use drover_kernel::{State, Step};
-use drover_model::{Body, ModelError};
+use drover_model::ModelError;
 use drover_policy::Scope;
 use drover_protocol::{
-    Autonomy, Call, Event, NoticeKind, Operation, Outcome, Prompt, Setup, Spend, StopCause, Summary,
+    Autonomy, Call, CallInput, Event, NoticeKind, Operation, Outcome, Prompt, Setup, Spend, StopCause,
+    Summary,
 };
+use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use crate::compaction::{Compaction, Halt};
 use crate::gate::NOT_STARTED;
-use crate::{Gate, JobEnding, Journal, LogError, Seat, Stored, context, setup};
+use crate::{Gate, JobEnding, Journal, LogError, Seat, Stored, aside, cache, context, lock, setup};
 
 const OUTCOME_UNKNOWN: &str = "This call was interrupted when drover stopped, so its outcome is unknown. \
     It was not run again. Check what it did before you repeat it.";
 /// How much of a call that the provider refused is quoted back to the model.
 const QUOTED_BYTES: usize = 2000;
 
-/// A conversation with a model, in a workspace.
+/// A conversation with a model, in a workspace. Clones are the same session.
+#[derive(Clone)]
 pub struct Session {
     gate: Gate,
+    wishes: Arc<Mutex<Wishes>>,
+    /// Says that there may be work, though no operation has come.
+    nudge: Arc<Notify>,
+}
+
+/// What the user may change while the session runs.
+struct Wishes {
     main: Seat,
-    /// The model that plans, while the session is in spec mode.
+    /// The model that plans while the session is in spec mode, if that is another.
     planner: Option<Seat>,
+    /// The user's own commands, which wait for the turn to end.
+    commands: VecDeque<String>,
 }
 
 /// A step that ends the turn, when one that was taken calls for it.
@@ -40,7 +53,9 @@ impl Session {
     /// # Errors
     /// The log cannot be written.
     pub fn open(gate: Gate, main: Seat, planner: Option<Seat>) -> Result<Self, LogError> {
-        let session = Self { gate, main, planner };
+        let plans = planner.is_some();
+        let wishes = Arc::new(Mutex::new(Wishes { main, planner, commands: VecDeque::new() }));
+        let session = Self { gate, wishes, nudge: Arc::default() };
         let journal = session.journal();
         if let lines @ 1.. = journal.damaged_lines() {
             journal.warn(format!(
@@ -65,12 +80,68 @@ impl Session {
         if journal.read(State::in_turn) {
             session.log_stop(StopCause::Interrupted, "drover stopped in the middle of this turn.".into())?;
         }
-        let then_model = session.main.client.model().name();
-        if session.planner.is_some() && journal.read(|state| state.after_spec() != Some(then_model)) {
-            journal.append(Event::SpecStarted { then_model: then_model.into() })?;
+        if plans {
+            session.note_spec()?;
         }
         session.sit()?;
         Ok(session)
+    }
+
+    /// Changes the model that works, from the next request on.
+    ///
+    /// # Errors
+    /// The log cannot be written.
+    pub fn set_main(&self, seat: Seat) -> Result<(), LogError> {
+        lock(&self.wishes).main = seat;
+        if self.gate.in_spec_mode() { self.note_spec() } else { Ok(()) }
+    }
+
+    /// Enters spec mode. Without a `planner`, the model that works plans too.
+    ///
+    /// # Errors
+    /// The log cannot be written.
+    pub fn start_spec(&self, planner: Option<Seat>) -> Result<(), LogError> {
+        lock(&self.wishes).planner = planner;
+        self.note_spec()
+    }
+
+    /// Leaves spec mode without a plan.
+    ///
+    /// # Errors
+    /// The log cannot be written.
+    pub fn end_spec(&self) -> Result<(), LogError> {
+        if self.gate.in_spec_mode() { self.journal().append(Event::SpecEnded) } else { Ok(()) }
+    }
+
+    /// # Errors
+    /// The log cannot be written.
+    pub fn rename(&self, title: String) -> Result<(), LogError> {
+        self.journal().append(Event::Renamed { title })
+    }
+
+    /// Runs the user's own command, once no turn is running.
+    pub fn run_command(&self, command: String) {
+        lock(&self.wishes).commands.push_back(command);
+        self.carry_on();
+    }
+
+    /// Takes up what an interrupt left in the inbox.
+    pub fn carry_on(&self) {
+        self.nudge.notify_one();
+    }
+
+    /// Asks the model about the conversation, and logs only the cost.
+    ///
+    /// # Errors
+    /// Why there is no answer, for a person.
+    pub async fn aside(&self, question: &str) -> Result<String, String> {
+        aside::ask(&self.gate, &self.gate.seat().unwrap_or_else(|| self.next_seat()).client, question).await
+    }
+
+    /// The model that will be asked next.
+    pub fn next_seat(&self) -> Seat {
+        let (plans, wishes) = (self.gate.in_spec_mode(), lock(&self.wishes));
+        wishes.planner.as_ref().filter(|_| plans).unwrap_or(&wishes.main).clone()
     }
 
     /// Serves operations until their sender is dropped, and then ends every job and process.
@@ -79,19 +150,27 @@ impl Session {
     /// The log cannot be written.
     pub async fn serve(self, mut operations: UnboundedReceiver<Operation>) -> Result<(), LogError> {
         let served = async {
-            while let Some(operation) = operations.recv().await {
+            loop {
                 let cancel = CancellationToken::new();
-                self.accept(operation, &cancel)?;
+                tokio::select! {
+                    biased;
+                    operation = operations.recv() => match operation {
+                        Some(operation) => self.accept(operation, &cancel)?,
+                        None => return Ok(()),
+                    },
+                    () = self.nudge.notified() => {}
+                }
                 let mut work = pin!(self.work(&cancel));
                 loop {
                     tokio::select! {
                         done = &mut work => break drop(done?),
                         // After a cancel, later operations wait for the next turn.
                         Some(operation) = operations.recv(), if !cancel.is_cancelled() => self.accept(operation, &cancel)?,
+                        // The work in hand finds whatever it was about, and an interrupt must outlast it.
+                        () = self.nudge.notified(), if !cancel.is_cancelled() => {}
                     }
                 }
             }
-            Ok(())
         };
         let served = served.await;
         self.close().await;
@@ -136,7 +215,11 @@ impl Session {
         let (journal, mut ending) = (self.journal(), None);
         loop {
             let stop = match self.next() {
-                Step::Wait if !journal.read(State::in_turn) => return Ok(ending),
+                Step::Wait if !journal.read(State::in_turn) => {
+                    let command = lock(&self.wishes).commands.pop_front();
+                    let Some(command) = command.filter(|_| !cancel.is_cancelled()) else { return Ok(ending) };
+                    self.run_for_user(command, cancel).await.map(|()| None)?
+                }
                 _ if cancel.is_cancelled() => Some((StopCause::Interrupted, "Interrupted.".into())),
                 Step::Deliver => self.deliver().map(|()| None)?,
                 Step::Infer => cancel.run_until_cancelled(self.infer()).await.transpose()?.flatten(),
@@ -177,16 +260,35 @@ impl Session {
         }
     }
 
+    async fn run_for_user(&self, command: String, cancel: &CancellationToken) -> Result<(), LogError> {
+        let preface = format!("[The user ran this command themselves: {command}]\n");
+        let input = CallInput::Json(serde_json::json!({"command": command}));
+        let call = Call { id: format!("user-{}", self.journal().next_seq()), name: "Execute".into(), input };
+        self.journal().append(Event::UserCalled { call: call.clone(), preface })?;
+        self.gate.run(&[call], cancel).await
+    }
+
+    fn note_spec(&self) -> Result<(), LogError> {
+        let then_model = lock(&self.wishes).main.client.model().name().to_owned();
+        if self.journal().read(|state| state.after_spec() == Some(&then_model)) {
+            return Ok(());
+        }
+        self.journal().append(Event::SpecStarted { then_model })
+    }
+
     /// Gives the session to the model whose turn it is, and logs the set-up if that changes it.
-    fn sit(&self) -> Result<&Seat, LogError> {
-        let seat = self.planner.as_ref().filter(|_| self.gate.in_spec_mode()).unwrap_or(&self.main);
+    fn sit(&self) -> Result<Seat, LogError> {
+        let seat = self.next_seat();
         let is_seated = |seated: Seat| {
             seated.client.model().name() == seat.client.model().name() && seated.effort == seat.effort
         };
-        if !self.gate.seat().is_some_and(is_seated) {
-            self.gate.take_seat(seat.clone());
-            setup::revise(&self.gate, seat)
-                .map_or(Ok(()), |setup| self.journal().append(Event::Configured(setup)))?;
+        let can_leave_spec =
+            |setup: Arc<Setup>| setup.tools.iter().any(|tool| tool.name == setup::EXIT_SPEC_MODE);
+        let stands = self.gate.seat().is_some_and(is_seated)
+            && (!self.gate.in_spec_mode() || self.journal().setup().is_some_and(can_leave_spec));
+        self.gate.take_seat(seat.clone());
+        if !stands && let Some(setup) = setup::revise(&self.gate, &seat) {
+            self.journal().append(Event::Configured(setup))?;
         }
         Ok(seat)
     }
@@ -208,12 +310,13 @@ impl Session {
         let may_write = self.gate.autonomy() > Autonomy::Off && self.gate.policy().scope != Scope::ReadOnly;
         self.gate.undo().filter(|_| may_write).inspect(|undo| undo.warm());
         let body = journal.encode(client.model()).expect("a seated session has a set-up");
-        self.watch_cache(&body);
+        let cached = cache::before(journal, &body);
         let began = Instant::now();
         match client.infer(&body, &mut |progress| journal.progress(progress)).await {
             Ok(reply) => {
                 let duration_ms = u64::try_from(began.elapsed().as_millis()).unwrap_or(u64::MAX);
                 tracing::info!(duration_ms, usage = ?reply.usage, finish = ?reply.finish, "the model replied");
+                cache::after(journal, cached, &reply.usage);
                 let spend = Spend {
                     usage: reply.usage,
                     cost_usd: reply.cost_usd.unwrap_or_default(),
@@ -272,20 +375,6 @@ impl Session {
                 format!("The history cannot be summarised, even in small pieces. {error}"),
             )),
         })
-    }
-
-    /// The cache monitor: a request that does not extend the last is paid for in full.
-    fn watch_cache(&self, body: &Body) {
-        let journal = self.journal();
-        let (changed, expected, compacted) = journal.read(|state| {
-            (body.first_change(state.last_request()), state.break_logged(), state.compactions_in_a_row() > 0)
-        });
-        match changed {
-            None => tracing::debug!("cache: the request extends the last one"),
-            Some(part) if compacted => tracing::info!("cache: {part} changed, after a compaction"),
-            Some(part) if expected => journal.warn(format!("the prompt cache starts afresh: {part} changed")),
-            Some(part) => journal.warn(format!("the prompt cache broke unexpectedly: {part} changed")),
-        }
     }
 
     /// Ends the turn.

@@ -8,7 +8,7 @@ use drover_protocol::{Effort, Setup, ToolSpec};
 use crate::{Gate, Style};
 
 const ADDITION_HEADING: &str = "\n\n# Further instructions from the user\n";
-const EXIT_SPEC_MODE: &str = "ExitSpecMode";
+pub(crate) const EXIT_SPEC_MODE: &str = "ExitSpecMode";
 
 /// A model, and how the user wants it set up.
 #[derive(Debug, Clone)]

@@ -108,6 +108,14 @@ impl Store {
         create_in(self.shelf(dir).join(&header.id), header)
     }
 
+    /// As [`Store::create`], but nothing is written until the user does something in it.
+    pub fn draft(&self, dir: &Path) -> Journal {
+        let header = new_header(dir, Vec::new());
+        let folder = self.shelf(dir).join(&header.id);
+        let blobs = Blobs::in_folder(folder.join(BLOBS));
+        Journal::draft(header, folder, blobs)
+    }
+
     /// Opens a session to carry on in `workspace`, which learns what the model has seen.
     ///
     /// # Errors
@@ -118,6 +126,20 @@ impl Store {
         workspace: &Workspace,
         saving: Saving,
     ) -> Result<Journal, StoreError> {
+        self.resume_showing(stored, workspace, saving, drop)
+    }
+
+    /// As [`Store::resume`], and gives `show` each entry of the conversation, so that the log is parsed once.
+    ///
+    /// # Errors
+    /// It is open elsewhere, unreadable, or from a newer drover.
+    pub fn resume_showing(
+        &self,
+        stored: &Stored,
+        workspace: &Workspace,
+        saving: Saving,
+        show: impl FnMut(Entry),
+    ) -> Result<Journal, StoreError> {
         let mut stored = stored.clone();
         let writer = (saving == Saving::On).then(|| stored.lock()).transpose()?;
         // A worktree that was removed comes back at the same place.
@@ -125,14 +147,16 @@ impl Store {
             stored.header().is_some_and(|header| header.tags.iter().any(|tag| tag.starts_with(WORKTREE_TAG)));
         if saving == Saving::On && !in_worktree && stored.directory().is_some_and(|dir| !dir.exists()) {
             // The project has moved, so `--continue` should find the session in its new place.
-            let folder = private_folder(self.shelf(workspace.dir()))?.join(&stored.id);
+            let shelf = self.shelf(workspace.dir());
+            let folder = shelf.join(&stored.id);
             let note = workspace.dir().as_os_str().as_encoded_bytes();
-            fs::rename(&stored.folder, &folder)
+            make_private(&shelf)
+                .and_then(|()| fs::rename(&stored.folder, &folder))
                 .and_then(|()| fs::write(folder.join(MOVED), note))
                 .map_err(at(&folder))?;
             stored.folder = folder;
         }
-        stored.fold(writer, workspace)
+        stored.fold(writer, workspace, show)
     }
 
     /// Copies a session's history into a new session in `dir`. The original may be running.
@@ -201,10 +225,15 @@ impl Stored {
     /// # Errors
     /// It is open elsewhere, unreadable, or from a newer drover.
     pub fn open(&self, workspace: &Workspace, saving: Saving) -> Result<Journal, StoreError> {
-        self.fold((saving == Saving::On).then(|| self.lock()).transpose()?, workspace)
+        self.fold((saving == Saving::On).then(|| self.lock()).transpose()?, workspace, drop)
     }
 
-    fn fold(&self, writer: Option<Writer>, workspace: &Workspace) -> Result<Journal, StoreError> {
+    fn fold(
+        &self,
+        writer: Option<Writer>,
+        workspace: &Workspace,
+        mut show: impl FnMut(Entry),
+    ) -> Result<Journal, StoreError> {
         let (header, path) = (self.header(), self.log_path());
         let saved = writer.map(|writer| (self.folder.clone(), writer));
         let journal = Journal::new(self.id.clone(), saved, Blobs::in_folder(self.folder.join(BLOBS)));
@@ -224,6 +253,7 @@ impl Stored {
                     facts.iter().filter(holds).for_each(|fact| workspace.restore(fact));
                 }
                 journal.replay(&entry);
+                show(entry);
             }
             ControlFlow::Continue(())
         })?;
@@ -303,15 +333,18 @@ fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-fn private_folder(folder: PathBuf) -> Result<PathBuf, StoreError> {
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(at(&folder))?;
-    Ok(folder)
+fn make_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 fn make_folder(folder: PathBuf) -> Result<(PathBuf, Writer), StoreError> {
-    let folder = private_folder(folder)?;
-    let writer = Writer::open(&folder.join(LOG)).map_err(at(&folder))?;
+    let writer = start_log(&folder).map_err(at(&folder))?;
     Ok((folder, writer))
+}
+
+pub(crate) fn start_log(folder: &Path) -> io::Result<Writer> {
+    make_private(folder)?;
+    Writer::open(&folder.join(LOG))
 }
 
 pub(crate) fn create_in(folder: PathBuf, header: Header) -> Result<Journal, StoreError> {

@@ -17,4 +17,4 @@ pub use keepsakes::Keepsakes;
 pub use output::{bare_json, check_schema};
 pub use state::{State, Step, Unfinished};
 pub use transcript::{clip, transcript};
-pub use window::{BYTES_PER_TOKEN, message_bytes, summary_tokens, threshold, tool_bytes};
+pub use window::{BYTES_PER_TOKEN, context_use, summary_tokens, threshold};

@@ -33,6 +33,8 @@ pub struct State {
     compaction: Compaction,
     /// Scripts' calls that have no result yet, and whether each has started.
     nested: BTreeMap<String, bool>,
+    /// The id and the preface of the user's own call, while it runs.
+    user_call: Option<(String, String)>,
     /// The calls that scripts have started since the last reply, oldest first and bounded.
     script_calls: Vec<Call>,
     jobs: Vec<Job>,
@@ -140,12 +142,19 @@ impl State {
                     self.script_calls.push(call.clone());
                 }
             }
+            Event::UserCalled { call, preface } => {
+                self.nested.insert(call.id.clone(), false);
+                self.user_call = Some((call.id.clone(), preface.clone()));
+            }
             Event::CallStarted { id, .. } => match self.nested.get_mut(id) {
                 Some(started) => *started = true,
                 None => self.history.start(id),
             },
             Event::CallEnded { id, outcome, text, images, facts } => {
                 self.learn(facts);
+                if let Some((_, preface)) = self.user_call.take_if(|(open, _)| open == id) {
+                    self.post(None, &format!("{preface}{text}"));
+                }
                 if self.nested.remove(id).is_some() {
                     return;
                 }
@@ -179,6 +188,8 @@ impl State {
             }
             Event::Spent(spend) => self.turn.iter_mut().for_each(|turn| turn.spend(spend)),
             Event::SpecStarted { then_model } => self.after_spec = Some(then_model.clone()),
+            Event::SpecEnded => self.after_spec = None,
+            Event::Renamed { .. } => {}
             Event::CompactionAsked { instructions } => {
                 self.compaction.asked = Some(instructions.clone());
                 self.turn.get_or_insert_default();

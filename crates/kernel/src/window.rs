@@ -1,6 +1,8 @@
 //! Estimates how full the context is, and says when that is too full.
 
-use drover_protocol::{CallInput, Message, Part, Reply, Setup, ToolInput, ToolResult, ToolSpec};
+use drover_protocol::{CallInput, ContextUse, Message, Part, Reply, Setup, ToolInput, ToolResult, ToolSpec};
+
+use crate::State;
 
 /// The usual rate for English and code. It is for estimates only.
 pub const BYTES_PER_TOKEN: u64 = 4;
@@ -21,6 +23,27 @@ pub fn threshold(setup: &Setup) -> u64 {
     let room =
         setup.window.map_or(u64::MAX, |window| window.saturating_sub(summary_tokens(window) + window / 8));
     room.min(setup.compaction_limit.unwrap_or(USUAL_LIMIT))
+}
+
+/// What fills the window. The total rests on the provider's last count, and is shared out by size.
+pub fn context_use(state: &State) -> Option<ContextUse> {
+    let request = state.render()?;
+    let (setup, messages) = (request.setup, request.messages);
+    let sum = |results: bool| -> u64 {
+        messages.iter().filter(|m| matches!(m, Message::Results(_)) == results).map(message_bytes).sum()
+    };
+    let (system, history, results) = (setup.system.len() as u64, sum(false), sum(true));
+    let all = system + history + results + setup.tools.iter().map(tool_bytes).sum::<u64>();
+    let tokens =
+        |bytes: u64| (bytes as f64 * state.context_tokens() as f64 / all.max(1) as f64).round() as u64;
+    Some(ContextUse {
+        system: tokens(system),
+        tools: setup.tools.iter().map(|tool| (tool.name.clone(), tokens(tool_bytes(tool)))).collect(),
+        history: tokens(history),
+        results: tokens(results),
+        window: setup.window,
+        threshold: threshold(setup),
+    })
 }
 
 /// Follows the size of the history.
@@ -54,7 +77,7 @@ impl Gauge {
     }
 }
 
-pub fn tool_bytes(tool: &ToolSpec) -> u64 {
+fn tool_bytes(tool: &ToolSpec) -> u64 {
     let input = match &tool.input {
         ToolInput::Json { schema } => schema.to_string().len(),
         ToolInput::Text { grammar } => grammar.as_ref().map_or(0, String::len),
@@ -63,7 +86,7 @@ pub fn tool_bytes(tool: &ToolSpec) -> u64 {
 }
 
 /// About how much of the context a message takes, with a picture counted as text of its usual cost.
-pub fn message_bytes(message: &Message) -> u64 {
+fn message_bytes(message: &Message) -> u64 {
     let part = |part: &Part| if let Part::Text(text) = part { text.len() as u64 } else { IMAGE_BYTES };
     let result = |result: &ToolResult| {
         result.text.len() as u64

@@ -165,6 +165,12 @@ static MODELS: &[Facts] = &[
     open_weights(&["glm-5.4"], "glm", Price::plain(1.40, 4.40, 0.26)),
 ];
 
+/// The provider's current models: those whose price is known.
+pub(crate) fn current(provider: &str) -> impl Iterator<Item = &'static str> {
+    let priced = MODELS.iter().filter(move |facts| facts.provider == provider && facts.price.is_some());
+    priced.flat_map(|facts| facts.ids).copied()
+}
+
 /// Looks an id up, also as gateways spell it: `anthropic/claude-sonnet-5.5`.
 pub(crate) fn find(id: &str) -> Option<&'static Facts> {
     let id = id.rsplit('/').next().unwrap_or(id);

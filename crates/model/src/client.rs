@@ -123,7 +123,7 @@ impl Client {
                 http.get_or_init(|| made)
             }
         };
-        let exchange = Exchange { model, body, idle: timeouts.idle, watch };
+        let exchange = Exchange { model, body, idle: timeouts.idle, watch, named: OnceLock::new() };
         timeout(timeouts.total, exchange.run(http, progress)).await.unwrap_or_else(|_| {
             let reason = format!("{} was still replying after {:?}.", model.name(), timeouts.total);
             Err(Failure::passing(Trouble::Endless, reason))

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use drover_protocol::ProviderOffer;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use serde_json::{Value, json};
 use url::Url;
 
+use crate::catalogue;
 use crate::model::{Env, Model, ResolveError};
 use crate::provider::{Hosting, PROVIDERS, Provider};
 use crate::transport::{Endpoint, read_up_to, variable};
@@ -15,6 +17,7 @@ use crate::wire::{Wire, list};
 /// A closed port answers at once, so only a server that hangs takes this long.
 const PROBE_TIMEOUT: Duration = Duration::from_millis(1_500);
 const LARGEST_ANSWER: usize = 4 << 20;
+const KEY_CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 /// What Ollama gives a model on most machines, unless it is told otherwise.
 const OLLAMA_DEFAULT_WINDOW: u64 = 4_096;
 
@@ -26,6 +29,42 @@ pub async fn discover(env: Env<'_>) -> Result<Model, ResolveError> {
     };
     model.detect_window().await;
     Ok(model)
+}
+
+/// Every provider, with the models that can be asked now. Only the user's own servers are contacted.
+pub async fn offers(env: Env<'_>) -> Vec<ProviderOffer> {
+    let offer = async |provider: &'static Provider| {
+        let moved = variable(env, provider.base_url_var).is_some();
+        let ids = match (Endpoint::of(provider, env), provider.default_model) {
+            (Ok(_), Some(usual)) => {
+                let others = catalogue::current(provider.name).filter(|id| *id != usual);
+                [usual].into_iter().chain(others).map(str::to_owned).collect()
+            }
+            (Ok(endpoint), None) if moved || provider.hosting == Hosting::Desktop => {
+                models_at(&endpoint).await
+            }
+            _ => Vec::new(),
+        };
+        let models = ids.iter().map(|id| format!("{}/{id}", provider.name)).collect();
+        // A compatible server is one of the user's own, for all that a client can do about it.
+        ProviderOffer { name: provider.name.into(), local: provider.default_model.is_none(), models }
+    };
+    futures_util::future::join_all(PROVIDERS.iter().map(offer)).await
+}
+
+/// In the order in which a first run prefers them.
+pub fn provider_names() -> Vec<&'static str> {
+    PROVIDERS.iter().map(|provider| provider.name).collect()
+}
+
+/// The variable that holds the provider's key.
+pub fn key_variable(provider: &str) -> Option<&'static str> {
+    Some(Provider::named(provider)?.keys.first()?.0)
+}
+
+/// The provider's usual model, if it has one.
+pub fn usual_model(provider: &str) -> Option<String> {
+    Some(format!("{provider}/{}", Provider::named(provider)?.default_model?))
 }
 
 async fn configured(env: Env<'_>) -> Result<Option<Model>, ResolveError> {
@@ -81,6 +120,13 @@ async fn models_at(endpoint: &Endpoint) -> Vec<String> {
 }
 
 impl Model {
+    /// Whether the server says that the key is wrong. One that cannot be reached does not say so.
+    pub async fn refuses_key(&self) -> bool {
+        let Ok(http) = self.endpoint.connect() else { return false };
+        let request = self.endpoint.request(&http, self.endpoint.api("/models"), None);
+        request.timeout(KEY_CHECK_TIMEOUT).send().await.is_ok_and(|response| response.status() == 401)
+    }
+
     /// Asks a local server for the window of a model. When the window is known, or the server is not
     /// local, it does nothing.
     pub async fn detect_window(&mut self) {

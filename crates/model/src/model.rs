@@ -8,7 +8,7 @@ use url::Url;
 use crate::catalogue::{self, Facts, Price, Reasoning};
 use crate::dialect::Dialect;
 use crate::profile::Profile;
-use crate::provider::{Hosting, PROVIDERS, Provider};
+use crate::provider::{Hosting, Provider};
 use crate::transport::Endpoint;
 use crate::wire::Wire;
 
@@ -36,7 +36,7 @@ pub enum ResolveError {
     #[error(
         "`{spec}` does not name a model. Write it as provider/id, such as anthropic/claude-sonnet-5-5, or as \
          openai-chat/ID with OPENAI_BASE_URL for any compatible server. The providers are {}.",
-        provider_names()
+        crate::provider_names().join(", ")
     )]
     Unknown { spec: String },
     #[error("{provider} needs a key. Set {key_var}, or set {url_var} to a server that needs none.")]
@@ -52,10 +52,6 @@ pub enum ResolveError {
          - Set OPENAI_BASE_URL to any compatible server, and pass --model openai-chat/ID."
     )]
     NoneFound { keys: String, addresses: String },
-}
-
-fn provider_names() -> String {
-    PROVIDERS.iter().map(|provider| provider.name).collect::<Vec<_>>().join(", ")
 }
 
 impl Model {

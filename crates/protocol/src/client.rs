@@ -50,6 +50,10 @@ pub enum Progress {
     Retrying { attempt: u32, wait_ms: u64, reason: String },
     /// The history, of about this size, is being summarised.
     Compacting { tokens: u64 },
+    /// More of what a running call prints.
+    Output { call: String, text: String },
+    /// The provider reads this request in full, and not from its cache.
+    CacheBreak { cause: String },
     /// Something that the user should know, though the run goes on.
     Warning { message: String },
 }

@@ -50,6 +50,8 @@ pub enum Event {
     },
     /// A script made a call. The model does not see it or its result.
     Called { parent: String, call: Call },
+    /// The user made a call. Its result enters the inbox, after `preface`.
+    UserCalled { call: Call, preface: String },
     /// A call passed the gate, and may take effect from here on.
     CallStarted {
         id: String,
@@ -94,6 +96,10 @@ pub enum Event {
     Spent(Spend),
     /// The session is read-only until a plan is approved, and then goes on with `then_model`.
     SpecStarted { then_model: String },
+    /// The user left spec mode without a plan.
+    SpecEnded,
+    /// The user named the session.
+    Renamed { title: String },
     /// The user asked for a compaction.
     CompactionAsked { instructions: String },
     /// The history so far is replaced by one message: the surroundings, then `text`.

@@ -1,6 +1,7 @@
 //! The vocabulary of a drover session: what its log holds, and what its clients send and receive.
 //!
-//! A session is a list of [`Entry`] values. A client sends an [`Operation`] and follows [`Update`]s.
+//! A session is a list of [`Entry`] values. A client sends an [`Operation`] and follows [`Update`]s. A client
+//! that a person sits at wraps those in [`ClientMessage`] and [`ServerMessage`], which also manage sessions.
 
 mod authority;
 mod change;
@@ -8,6 +9,8 @@ mod client;
 mod conversation;
 mod entry;
 mod reply;
+mod report;
+mod service;
 mod turn;
 mod work;
 
@@ -17,5 +20,7 @@ pub use client::{Operation, Progress, Update};
 pub use conversation::{Effort, Image, Message, Part, Request, Setup, ToolInput, ToolResult, ToolSpec};
 pub use entry::{ContextChange, Entry, Event, FORMAT, Header, PrefixPart, Repair};
 pub use reply::{Call, CallInput, Finish, Reply, Usage};
+pub use report::{Check, ContextUse, FileDiff, ProviderOffer, Query, Report, SessionOutline};
+pub use service::{ClientMessage, Opening, ServerMessage, Status};
 pub use turn::{Limits, NoticeKind, Prompt, Spend, StopCause, Summary};
 pub use work::{Answer, Fact, Job, Outcome, Question, Todo, TodoStatus};

@@ -11,6 +11,9 @@ use serde_json::Value;
 pub struct Reply {
     /// `provider/id` of the model that was asked.
     pub model: String,
+    /// The id of the model that answered, when the provider names another than the one that was asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub served_by: Option<String>,
     /// All visible text, the wording of a refusal included.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub text: String,

@@ -8,7 +8,7 @@ use drover_host::image::{self, Picture};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::Value;
 
-use crate::args::{Exec, InputFormat};
+use crate::args::{Exec, InputFormat, ModelFlags};
 use crate::exit::Failure;
 use crate::terminal;
 
@@ -25,14 +25,19 @@ pub(super) struct Input {
 
 impl Input {
     pub(super) fn read(args: &Exec, resuming: bool, needs_task: bool) -> Result<Self, Failure> {
-        let from_file = args.model.append_system_prompt_file.as_deref().map(text_file).transpose()?;
         Ok(Self {
             pictures: args.image.iter().map(|path| picture(path)).collect::<Result<_, _>>()?,
             schema: args.output_schema.as_deref().map(schema).transpose()?,
-            addition: join([args.model.append_system_prompt.clone(), from_file]),
+            addition: addition(&args.model)?,
             text: if needs_task { task(args, resuming)? } else { None },
         })
     }
+}
+
+/// What the flags add to the system prompt.
+pub(crate) fn addition(flags: &ModelFlags) -> Result<Option<String>, Failure> {
+    let from_file = flags.append_system_prompt_file.as_deref().map(text_file).transpose()?;
+    Ok(join([flags.append_system_prompt.clone(), from_file]))
 }
 
 /// Gives nothing when the run can do without: it resumes a session, or its prompts come as a stream.

@@ -32,9 +32,22 @@ pub(super) fn run(
     let named_html = output
         .and_then(Path::extension)
         .is_some_and(|end| end.eq_ignore_ascii_case("html") || end.eq_ignore_ascii_case("htm"));
+    let text = render(
+        stored,
+        format.unwrap_or(if named_html { ExportFormat::Html } else { ExportFormat::Markdown }),
+    )?;
+    match output {
+        None => terminal::printed(terminal::print(&text)),
+        Some(path) => std::fs::write(path, text)
+            .map(|()| Exit::Done)
+            .map_err(|error| Failure::runtime(format!("cannot write {}: {error}", path.display()))),
+    }
+}
+
+pub(crate) fn render(stored: &Stored, format: ExportFormat) -> Result<String, Failure> {
     let mut blocks = vec![Block::Heading(format!("drover session {}", stored.id))];
     collect(stored, &mut blocks)?;
-    let text = match format.unwrap_or(if named_html { ExportFormat::Html } else { ExportFormat::Markdown }) {
+    Ok(match format {
         ExportFormat::Markdown => blocks.iter().map(markdown).collect(),
         ExportFormat::Html => {
             let journal =
@@ -43,13 +56,7 @@ pub(super) fn run(
                 .iter()
                 .fold(include_str!("page.html").to_owned(), |page, block| page + &to_html(block, &journal))
         }
-    };
-    match output {
-        None => terminal::printed(terminal::print(&text)),
-        Some(path) => std::fs::write(path, text)
-            .map(|()| Exit::Done)
-            .map_err(|error| Failure::runtime(format!("cannot write {}: {error}", path.display()))),
-    }
+    })
 }
 
 /// A session's blocks, followed by those of its subagents.

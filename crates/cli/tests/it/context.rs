@@ -75,7 +75,7 @@ fn the_cache_monitor_names_the_first_part_that_changed() {
     assert_has(&project.exec(&["-c", "--profile", "minimal", "go"]).stderr, "afresh: tools");
     let log = project.log_path();
     project.write(&log, project.read(&log).replace("\"first\"", "\"reworded\""));
-    assert_has(&project.exec(&["-c", "go"]).stderr, "unexpectedly: messages");
+    assert_has(&project.exec(&["-c", "go"]).stderr, "messages changed unexpectedly");
 }
 
 #[test]

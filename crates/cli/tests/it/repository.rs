@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use drover_protocol::{Entry, Operation, Update};
+use drover_protocol::{ClientMessage, Entry, ServerMessage};
 use serde_json::Value;
 
 use crate::project;
@@ -90,8 +90,8 @@ fn the_kernel_and_the_policy_have_no_runtime_and_no_io() {
 #[test]
 fn the_protocols_schema_is_current() {
     let mut generator = schemars::SchemaGenerator::default();
-    generator.subschema_for::<Operation>();
-    generator.subschema_for::<Update>();
+    generator.subschema_for::<ClientMessage>();
+    generator.subschema_for::<ServerMessage>();
     let schema = generator.into_root_schema_for::<Entry>();
     assert_current("crates/protocol/schema.json", &format!("{:#}\n", schema.as_value()));
 }

@@ -128,6 +128,7 @@ impl Gate {
 
         let (input, typed) = in_background.then(mpsc::unbounded_channel).unzip();
         let printed = Printed::new(self.workspace().spill(), self.style().max_result_bytes);
+        printed.relay(self.journal(), &call.id);
         let cancel = CancellationToken::new();
         let script = family.filter(|_| !in_background).map(|family| family.number);
         // A command that is typed into has its surroundings already.

@@ -1,5 +1,6 @@
 //! One try: a request, and its stream read to the terminal event.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use drover_protocol::Reply;
@@ -29,6 +30,8 @@ pub(super) struct Exchange<'a> {
     pub(super) body: &'a Body,
     pub(super) idle: Duration,
     pub(super) watch: Watch<'a>,
+    /// The model that the stream names.
+    pub(super) named: OnceLock<String>,
 }
 
 impl Exchange<'_> {
@@ -38,7 +41,10 @@ impl Exchange<'_> {
         self.read(&mut response, &mut *reader, progress).await?;
         // A connection is reused only if its response was read to the end, which nobody needs to wait for.
         tokio::spawn(timeout(GRACE, read_up_to(response, LARGEST_ERROR)));
-        Ok(reader.finish())
+        // A dated snapshot of the model that was asked is that model.
+        let served_by =
+            self.named.get().filter(|id| !id.is_empty() && !id.starts_with(self.model.id())).cloned();
+        Ok(Reply { served_by, ..reader.finish() })
     }
 
     async fn send(&self, http: &reqwest::Client) -> Result<Response, Failure> {
@@ -114,6 +120,10 @@ impl Exchange<'_> {
             Ok(event) if event["type"] == "error" || event["object"] == "error" => Flow::Failed(event),
             Ok(event) => {
                 (self.watch)(&event);
+                let holders = [&event, &event["message"], &event["response"]];
+                if let Some(id) = holders.iter().find_map(|holder| holder["model"].as_str()) {
+                    self.named.get_or_init(|| id.into());
+                }
                 reader.event(event, progress)
             }
             // Passing over a damaged event could leave a hole in a file that the model is writing.

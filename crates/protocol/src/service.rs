@@ -1,0 +1,117 @@
+//! What an interactive client and the process that hosts its session say to each other.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Autonomy, Effort, Entry, Operation, Query, Report, Update};
+
+/// A message from an interactive client. It concerns the one session that the client has open.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ClientMessage {
+    Operate(Operation),
+    /// A prompt with pictures that the session has not stored yet, each in base64.
+    Prompt {
+        text: String,
+        pictures: Vec<String>,
+    },
+    /// Takes up the prompts that an interrupt left in the inbox.
+    Continue,
+    /// Runs the user's own command, once no turn is running. The model sees it with the next prompt.
+    Shell {
+        command: String,
+    },
+    /// Asks the model about the conversation, and keeps both question and answer out of it.
+    Aside {
+        question: String,
+    },
+    StopJob {
+        id: String,
+    },
+    Rename {
+        title: String,
+    },
+    /// Closes the session, with its jobs, and opens another.
+    Open(Opening),
+    /// Goes back to just before the user's Nth prompt, counted from 1.
+    Rewind {
+        turn: usize,
+        conversation: bool,
+        files: bool,
+    },
+    SetModel {
+        model: String,
+        effort: Option<Effort>,
+    },
+    SetAutonomy(Autonomy),
+    SetSpecMode(bool),
+    /// Checks a provider's key, stores it, and takes up that provider's usual model.
+    SignIn {
+        provider: String,
+        key: String,
+    },
+    /// Answers [`ServerMessage::TrustWanted`].
+    Trust(bool),
+    Query(Query),
+}
+
+/// Which session to open.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Opening {
+    New,
+    Resume {
+        id: String,
+    },
+    /// A copy of the one that is open.
+    Fork,
+}
+
+/// A message to an interactive client.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ServerMessage {
+    /// A session is open, and this is its conversation so far. Updates follow on from it.
+    Opened {
+        entries: Vec<Arc<Entry>>,
+    },
+    Update(Update),
+    /// Sent whenever it changes.
+    Status(Status),
+    Report(Report),
+    /// No session opens until the client has sent a model or a key that works.
+    ModelWanted {
+        reason: String,
+    },
+    /// No session opens until the client says whether the project's settings may do these things.
+    TrustWanted {
+        wants: Vec<String>,
+    },
+    /// A message from the client was not carried out. The text is for a person.
+    Failed {
+        message: String,
+    },
+}
+
+/// How the open session stands.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Status {
+    /// Absent until there is something to save.
+    pub session_id: Option<String>,
+    pub branch: Option<String>,
+    /// The model that will be asked next, as `provider/id`.
+    pub model: String,
+    pub effort: Option<Effort>,
+    pub autonomy: Autonomy,
+    /// The highest autonomy that managed settings allow.
+    pub autonomy_cap: Autonomy,
+    /// Nothing is asked and nothing is confined, whatever the autonomy.
+    pub unchecked: bool,
+    pub spec_mode: bool,
+    pub sandboxed: bool,
+    /// About how large the next request is.
+    pub context_tokens: u64,
+    pub context_window: Option<u64>,
+}

@@ -1,0 +1,216 @@
+//! Takes in the server's messages, and does what is due because of them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use drover_protocol::{
+    ClientMessage, Entry, Event, Query, Question, Report, ServerMessage, StopCause, Update,
+};
+
+use super::App;
+use crate::figures::count;
+use crate::keys::Action;
+use crate::terminal::desktop;
+use crate::text::{Ink, Line, flat};
+use crate::transcript::Item;
+use crate::transcript::fold::Conversation;
+use crate::transcript::scrollback::Scrollback;
+use crate::{activity, commands, questions};
+
+/// A dialog that opens by itself waits for this long a pause, so that no key meant for the draft answers it.
+const TYPING_PAUSE: Duration = Duration::from_millis(900);
+/// Where the terminal does not report focus, a user who has typed nothing for this long may be elsewhere.
+const ABSENCE: Duration = Duration::from_secs(10);
+/// About how much of a conversation is printed when it is opened.
+const RECAP_LINES: usize = 120;
+
+pub(super) enum Arrival {
+    /// The session with which drover starts.
+    First,
+    Asked(&'static str),
+}
+
+impl App {
+    pub(crate) fn receive(&mut self, message: ServerMessage) {
+        match message {
+            ServerMessage::Opened { entries } => self.arrive(&entries),
+            ServerMessage::Update(update) => {
+                self.conversation.apply(&update);
+                if let Update::Entry(entry) = &update {
+                    self.react(&entry.event);
+                }
+            }
+            ServerMessage::Status(status) => {
+                let earlier = self.status.replace(status.clone());
+                if earlier.as_ref().is_some_and(|earlier| earlier.model != status.model) {
+                    self.conversation.served_by = None;
+                }
+                if earlier.is_none() {
+                    self.send_queued();
+                }
+            }
+            ServerMessage::Report(report) => self.take_report(report),
+            ServerMessage::ModelWanted { reason } => commands::set_up(self, reason),
+            ServerMessage::TrustWanted { wants } => {
+                let dialog = questions::trust(self, &wants);
+                self.offer(dialog);
+            }
+            ServerMessage::Failed { message } => self.conversation.note(Ink::Bad, message),
+        }
+    }
+
+    /// Opens and closes the dialogs that follow from the state, and drops a hint whose time is up.
+    pub(crate) fn settle(&mut self) {
+        self.hint.take_if(|(.., until)| *until <= Instant::now());
+        let is_closed = |id: &mut String| self.conversation.questions.iter().all(|(open, _)| open != id);
+        if self.overlay.asking.take_if(is_closed).is_some() {
+            self.overlay.dialogs.clear();
+        }
+        if self.pause_due().is_none_or(|wait| !wait.is_zero()) {
+            return;
+        }
+        if let Some(dialog) = self.overlay.wanted.take() {
+            self.open(dialog);
+        } else if let Some((id, question)) = self.conversation.questions.first().cloned() {
+            let lines = self.scrollback.take(&self.conversation, self.width);
+            self.unprinted.extend(lines);
+            let dialog = questions::dialog(self, &id, &question);
+            self.open(dialog);
+            self.overlay.asking = Some(id);
+        }
+    }
+
+    /// How long until the screen changes by itself. Absent when it never will.
+    pub(crate) fn next_change(&self) -> Option<Duration> {
+        let is_moving =
+            self.conversation.is_busy() && self.overlay.asking.is_none() && self.overlay.pager.is_none();
+        let tick = is_moving.then_some(Duration::from_millis(activity::TICK_MS.unsigned_abs()));
+        let hint = self.hint.as_ref().map(|(.., until)| until.saturating_duration_since(Instant::now()));
+        [tick, hint, self.pause_due()].into_iter().flatten().min()
+    }
+
+    /// How long until a dialog that is wanted may open.
+    fn pause_due(&self) -> Option<Duration> {
+        let is_wanted = self.overlay.wanted.is_some() || !self.conversation.questions.is_empty();
+        let has_room = self.overlay.dialogs.is_empty() && self.overlay.pager.is_none();
+        let pause = if self.composer.is_empty() { Duration::ZERO } else { TYPING_PAUSE };
+        (is_wanted && has_room).then(|| pause.saturating_sub(self.presence.last_key.elapsed()))
+    }
+
+    fn arrive(&mut self, entries: &[Arc<Entry>]) {
+        let last_words = self.scrollback.take(&self.conversation, self.width);
+        self.unprinted.extend(last_words);
+        self.conversation = Conversation::new(self.dir.display().to_string());
+        entries.iter().for_each(|entry| self.conversation.enter(entry));
+        self.conversation.questions.clear();
+        self.overlay.pager = None;
+
+        let announcement = match self.arrival {
+            Arrival::First if self.conversation.prompts.is_empty() => "",
+            Arrival::First => "Resumed",
+            Arrival::Asked(words) => words,
+        };
+        let (scrollback, skipped) = Scrollback::from_end(&self.conversation.items, self.width, RECAP_LINES);
+        self.scrollback = scrollback;
+        if !announcement.is_empty() {
+            let mut rule = Line::of("── ", Ink::Muted).and(announcement, Ink::Plain.bold());
+            if skipped > 0 {
+                let (turns, key) = (
+                    count(self.conversation.prompts.len(), "turn"),
+                    self.preferences.keys.name(Action::Transcript),
+                );
+                rule = rule.and(format!(" · {key} shows all {turns}"), Ink::Muted);
+            }
+            self.print_now(&Item::Lines(vec![rule.and(" ──", Ink::Muted)]));
+        }
+        if matches!(std::mem::replace(&mut self.arrival, Arrival::Asked("Opened")), Arrival::First) {
+            self.query(Query::Prompts, |app, report| {
+                if let Report::Prompts(earlier) = report {
+                    app.composer.history.splice(..0, earlier);
+                }
+            });
+        }
+    }
+
+    fn react(&mut self, event: &Event) {
+        match event {
+            Event::Asked { question: Question::Approval(approval), .. } => {
+                self.call_back(&questions::title(approval))
+            }
+            Event::Asked { .. } => self.call_back("There is a question for you"),
+            // To interrupt with a message waiting is to say that it cannot wait.
+            Event::Stopped { cause: StopCause::Interrupted, .. }
+                if !self.conversation.steering.is_empty() =>
+            {
+                self.send(ClientMessage::Continue);
+            }
+            Event::Stopped { cause: StopCause::Completed, .. } if !self.queue.is_empty() => {
+                self.send_queued()
+            }
+            Event::Stopped { cause, detail, summary } => {
+                // What was to follow a turn that went well is the user's to think over again.
+                let draft = self.composer.editor.text().to_owned();
+                if !self.queue.is_empty() {
+                    let all: Vec<_> =
+                        self.queue.drain(..).chain((!draft.is_empty()).then_some(draft)).collect();
+                    self.composer.editor.set(&all.join("\n"));
+                }
+                if *cause != StopCause::Interrupted {
+                    self.call_back(&flat(if detail.is_empty() { &summary.answer } else { detail }));
+                }
+            }
+            Event::CallEnded { .. } if !self.conversation.is_busy() => self.send_queued(),
+            _ => {}
+        }
+    }
+
+    /// Sends what is queued, as far as the first thing that starts work.
+    fn send_queued(&mut self) {
+        while let Some(typed) = self.queue.pop_front() {
+            self.submit(&typed);
+            if !commands::is_instant(&typed) {
+                break;
+            }
+        }
+    }
+
+    fn take_report(&mut self, report: Report) {
+        let answers = |(query, _): &(Query, _)| match (query, &report) {
+            (Query::Changes { turn }, Report::Changes { turn: answered, .. }) => turn == answered,
+            pair => matches!(
+                pair,
+                (Query::Sessions, Report::Sessions(_))
+                    | (Query::Prompts, Report::Prompts(_))
+                    | (Query::Files, Report::Files(_))
+                    | (Query::Models, Report::Models(_))
+                    | (Query::Context, Report::Context(_))
+                    | (Query::Permissions, Report::Permissions(_))
+                    | (Query::Doctor, Report::Doctor(_))
+                    | (Query::Export { .. }, Report::Export(_))
+            ),
+        };
+        match (self.reactions.iter().position(answers), report) {
+            (Some(index), report) => self.reactions.remove(index).1(self, report),
+            (None, Report::Aside { question, answer }) => {
+                self.conversation
+                    .items
+                    .push(Item::Document { heading: format!("By the way: {question}"), text: answer });
+            }
+            (None, Report::Rewound { restored, left }) => {
+                self.conversation.note(Ink::Muted, format!("{} went back.", count(restored, "path")));
+                left.into_iter().for_each(|path| self.conversation.note(Ink::Warn, path));
+            }
+            (None, _) => {}
+        }
+    }
+
+    fn call_back(&self, words: &str) {
+        let is_away =
+            self.presence.focused.map_or(self.presence.last_key.elapsed() > ABSENCE, |focused| !focused);
+        match self.preferences.notifications {
+            "bell" if is_away => desktop::call_back(None),
+            "desktop" if is_away => desktop::call_back(Some(words)),
+            _ => {}
+        }
+    }
+}

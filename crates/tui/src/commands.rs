@@ -1,0 +1,139 @@
+//! The registry of `/` commands. A row here gives a command its completion and its line in `/help`.
+
+mod models;
+mod reports;
+mod sessions;
+mod settings;
+
+use drover_protocol::{ClientMessage, Opening, Operation};
+
+pub(crate) use self::models::set_up;
+pub(crate) use self::settings::LEVELS;
+use crate::app::{App, Errand};
+use crate::terminal::desktop;
+use crate::text::{Ink, Line};
+
+pub(crate) struct Command {
+    pub(crate) name: &'static str,
+    pub(crate) summary: &'static str,
+    /// Takes the words after the name.
+    run: fn(&mut App, &str),
+}
+
+const fn command(name: &'static str, summary: &'static str, run: fn(&mut App, &str)) -> Command {
+    Command { name, summary, run }
+}
+
+pub(crate) static COMMANDS: &[Command] = &[
+    command("help", "list the commands and keys", help),
+    command("new", "start a new session", |app, _| {
+        app.change_session(ClientMessage::Open(Opening::New), "New session")
+    }),
+    command("clear", "start a new session on a clear screen", clear),
+    command("resume", "go back to an earlier session", sessions::resume),
+    command("fork", "carry on in a copy of this session", |app, _| {
+        app.change_session(ClientMessage::Open(Opening::Fork), "Forked")
+    }),
+    command("rename", "name this session", sessions::rename),
+    command("rewind", "undo the conversation, the files or both", sessions::rewind),
+    command("diff", "show what this session has changed", reports::diff),
+    command("compact", "replace the history with a summary", compact),
+    command("context", "show what fills the context window", reports::context),
+    command("cost", "show tokens and cost", reports::cost),
+    command("model", "change the model and its effort", models::choose),
+    command("permissions", "show the rules, and set the autonomy", settings::permissions),
+    command("jobs", "watch or stop background jobs", reports::jobs),
+    command("copy", "copy the last answer; `/copy code`, its code", copy),
+    command("export", "save the conversation as Markdown or HTML", sessions::export),
+    command("init", "have an AGENTS.md written for this project", init),
+    command("btw", "ask a side question, kept out of the history", aside),
+    command("settings", "change the theme, notices and more", settings::menu),
+    command("doctor", "check the installation", reports::doctor),
+    command("quit", "leave drover", |app, _| app.errand = Some(Errand::Quit)),
+];
+
+/// Other agents' names for them.
+const ALIASES: [(&str, &str); 4] =
+    [("exit", "quit"), ("sessions", "resume"), ("compress", "compact"), ("config", "settings")];
+
+/// Runs the command that `text` names. Says whether it names one.
+pub(crate) fn run(app: &mut App, text: &str) -> bool {
+    split(text).and_then(|(name, words)| find(name).map(|command| (command.run)(app, words))).is_some()
+}
+
+/// The name in `text`, if it looks like a command and is none.
+pub(crate) fn unknown(text: &str) -> Option<&str> {
+    split(text).map(|(name, _)| name).filter(|name| find(name).is_none())
+}
+
+/// Whether `text` is a command that starts no turn.
+pub(crate) fn is_instant(text: &str) -> bool {
+    split(text)
+        .and_then(|(name, _)| find(name))
+        .is_some_and(|command| !matches!(command.name, "compact" | "init"))
+}
+
+/// A prompt may start with a path, such as `/etc/hosts is wrong`.
+fn split(text: &str) -> Option<(&str, &str)> {
+    let text = text.strip_prefix('/')?;
+    let (name, words) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    (!name.contains(['/', '.'])).then_some((name, words.trim()))
+}
+
+fn find(name: &str) -> Option<&'static Command> {
+    let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, name)| name);
+    COMMANDS.iter().find(|command| command.name.eq_ignore_ascii_case(name))
+}
+
+fn help(app: &mut App, _: &str) {
+    let row =
+        |key: &str, meaning: &str| Line::of(format!("  {key:<13}"), Ink::Accent).and(meaning, Ink::Plain);
+    let mut commands = vec![Line::of("Commands", Ink::Plain.bold())];
+    commands.extend(COMMANDS.iter().map(|command| row(&format!("/{}", command.name), command.summary)));
+    let mut keys = vec![
+        Line::of("Keys", Ink::Plain.bold()),
+        row("@", "mention a file"),
+        row("!", "run a shell command"),
+    ];
+    keys.extend(app.preferences.keys.help().map(|(key, meaning)| row(key, meaning)));
+    app.show(commands);
+    app.show(keys);
+}
+
+fn clear(app: &mut App, _: &str) {
+    app.errand = Some(Errand::Wipe);
+    app.change_session(ClientMessage::Open(Opening::New), "New session");
+}
+
+fn compact(app: &mut App, instructions: &str) {
+    if app.conversation.prompts.is_empty() {
+        return app.hint("There is nothing to compact yet");
+    }
+    app.send(ClientMessage::Operate(Operation::Compact { instructions: instructions.into() }));
+}
+
+fn copy(app: &mut App, what: &str) {
+    let answer = app.conversation.last_answer().unwrap_or_default();
+    let code =
+        || answer.split("```").skip(1).step_by(2).last()?.split_once('\n').map(|(_, code)| code.trim_end());
+    match if what == "code" { code() } else { Some(answer) }.filter(|text| !text.is_empty()) {
+        Some(text) => {
+            desktop::copy(text);
+            app.hint("Copied");
+        }
+        None => app.hint("There is nothing to copy"),
+    }
+}
+
+fn init(app: &mut App, more: &str) {
+    let text = format!("{}{more}", include_str!("commands/init.md")).trim_end().into();
+    app.send(ClientMessage::Prompt { text, pictures: Vec::new() });
+}
+
+fn aside(app: &mut App, question: &str) {
+    if question.is_empty() {
+        return app.composer.editor.set("/btw ");
+    }
+    app.send(ClientMessage::Aside { question: question.into() });
+    app.hint("Asking on the side…");
+}

@@ -1,0 +1,63 @@
+//! The status line.
+
+use drover_protocol::{Autonomy, Status};
+
+use crate::figures::{count, dollars, percent, tokens};
+use crate::text::{Ink, Line};
+use crate::transcript::fold::Conversation;
+
+/// A narrow screen gets more rows, so that nothing is dropped.
+pub(crate) fn rows(status: &Status, conversation: &Conversation, width: usize) -> Vec<Line> {
+    let mut rows = Vec::<Line>::new();
+    for part in parts(status, conversation).into_iter().flatten() {
+        match rows.pop_if(|row| row.width() + 3 + part.width() <= width) {
+            Some(row) => rows.push(row.and(" · ", Ink::Muted).then(&part)),
+            None => rows.push(Line::of("  ", Ink::Plain).then(&part).clip(width)),
+        }
+    }
+    rows
+}
+
+/// The name that flags and settings use.
+pub(crate) fn effort_name(effort: drover_protocol::Effort) -> String {
+    format!("{effort:?}").to_lowercase()
+}
+
+fn parts(status: &Status, conversation: &Conversation) -> [Option<Line>; 8] {
+    let muted = |text: String| Line::of(text, Ink::Muted);
+    let mode = match status.autonomy {
+        _ if status.spec_mode => Line::of("spec", Ink::Keyword.bold()),
+        _ if status.unchecked => Line::of("unchecked", Ink::Bad.bold()),
+        Autonomy::Off => Line::of("auto off", Ink::Plain),
+        Autonomy::High => Line::of("auto high", Ink::Warn),
+        level => Line::of(format!("auto {}", level.name()), Ink::Accent),
+    };
+    let sandbox = if status.sandboxed { muted("sandbox".into()) } else { Line::of("no sandbox", Ink::Warn) };
+    let effort = status.effort.map(|effort| format!(" {}", effort_name(effort))).unwrap_or_default();
+    let model = match &conversation.served_by {
+        Some(other) => Line::of(other, Ink::Warn),
+        None => muted(status.model.split_once('/').map_or(&*status.model, |(_, id)| id).into()),
+    };
+    let context = match status.context_window.map(|window| percent(status.context_tokens, window)) {
+        Some(used) => Line::of(format!("context {used}%"), if used >= 70 { Ink::Warn } else { Ink::Muted }),
+        None => muted(format!("context {}", tokens(status.context_tokens))),
+    };
+    let (usage, cost) = conversation.spending.total();
+    let cache = match &conversation.cache_break {
+        Some(cause) => Some(Line::of(format!("cache broke: {cause}"), Ink::Warn)),
+        None => (usage.prompt_tokens() > 0).then(|| {
+            muted(format!("cache {}%", percent(usage.cache_read_input_tokens, usage.prompt_tokens())))
+        }),
+    };
+    let jobs = conversation.jobs.len();
+    [
+        Some(mode),
+        Some(sandbox),
+        Some(model.and(effort, Ink::Muted)),
+        Some(context),
+        (cost > 0.0).then(|| muted(dollars(cost))),
+        cache,
+        status.branch.clone().map(muted),
+        (jobs > 0).then(|| Line::of(count(jobs, "job"), Ink::Accent)),
+    ]
+}
