@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use drover_protocol::{Autonomy, Effort};
 
 const EFFORTS: &[&str] = &["off", "none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
-/// A coding agent for any model, on your own machine.
+/// A coding agent for any model, on your own machine. With no command, it opens its terminal interface.
 #[derive(Debug, Parser)]
 #[command(name = "drover", version, max_term_width = 100)]
 pub(crate) struct Cli {
@@ -18,6 +20,25 @@ pub(crate) struct Cli {
     pub(crate) interactive: crate::interactive::Interactive,
     #[command(flatten)]
     pub(crate) logging: Logging,
+}
+
+impl Cli {
+    /// Exits on a mistake. The interface's flags are one before a command, which would run without them.
+    pub(crate) fn read() -> Self {
+        let mut cli = Self::command();
+        let matches = cli.get_matches_mut();
+        let is_given = |arg: &&Arg| {
+            let mut given = matches.ids().filter(|id| *id == arg.get_id());
+            given.any(|id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine))
+        };
+        if let Some(name) = matches.subcommand_name()
+            && let Some(arg) = cli.get_arguments().filter(|arg| !arg.is_global_set()).find(is_given)
+        {
+            let message = format!("`{arg}` must come after `{name}`, if that command takes it");
+            Self::command().error(ErrorKind::ArgumentConflict, message).exit();
+        }
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
 }
 
 #[derive(Debug, Subcommand)]

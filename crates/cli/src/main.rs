@@ -19,15 +19,13 @@ mod shield;
 mod terminal;
 mod tools;
 
-use clap::Parser;
-
 use crate::args::{Cli, Command};
 use crate::exit::{Exit, Failure};
 
 fn main() {
     drover_shield::guard_if_asked();
     drover_host::supervise_if_asked();
-    let exit = run(Cli::parse()).unwrap_or_else(|failure| {
+    let exit = run(Cli::read()).unwrap_or_else(|failure| {
         terminal::note(&format!("error: {}", failure.message));
         failure.exit
     });
@@ -39,27 +37,31 @@ fn run(cli: Cli) -> Result<Exit, Failure> {
     // One thread is enough: drover waits on models and children, and blocking work has its own pool.
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::runtime)?;
-    let result = runtime.block_on(async {
-        let Some(command) = cli.command else {
-            logging?;
-            return interactive::run(cli.interactive).await;
-        };
-        match command {
-            // It reports its failures in the format that was asked for.
-            Command::Exec(args) => exec::run(*args, None, logging).await,
-            _ if logging.is_err() => logging.map(|()| Exit::Failed),
-            Command::Session(command) => session::run(command).await,
-            Command::Tools(command) => tools::run(command),
-            Command::Script(command) => script::run(command).await,
-            Command::Models(command) => models::run(command).await,
-            Command::Policy(command) => policy::run(command).await,
-            Command::Doctor(flags) => doctor::run(flags).await,
-            Command::Auth(command) => auth::run(command).await,
-            Command::Secrets(command) => secrets::run(command),
-            Command::Shield(command) => shield::run(command).await,
+    let result = match cli.command {
+        Some(command) => runtime.block_on(dispatch(command, logging)),
+        None if cli.logging.log_level.is_some() && cli.logging.log_file.is_none() => {
+            Err(Failure::usage("the interface has the terminal to itself, so --log-level needs --log-file"))
         }
-    });
+        None => logging.and_then(|()| interactive::run(cli.interactive, &runtime)),
+    };
     // A read that hangs on a dead mount must not hold up the exit.
     runtime.shutdown_background();
     result
+}
+
+async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit, Failure> {
+    match command {
+        // It reports its failures in the format that was asked for.
+        Command::Exec(args) => exec::run(*args, None, logging).await,
+        _ if logging.is_err() => logging.map(|()| Exit::Failed),
+        Command::Session(command) => session::run(command).await,
+        Command::Tools(command) => tools::run(command),
+        Command::Script(command) => script::run(command).await,
+        Command::Models(command) => models::run(command).await,
+        Command::Policy(command) => policy::run(command).await,
+        Command::Doctor(flags) => doctor::run(flags).await,
+        Command::Auth(command) => auth::run(command),
+        Command::Secrets(command) => secrets::run(command),
+        Command::Shield(command) => shield::run(command).await,
+    }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::args::ModelsCommand;
 use crate::exit::{Exit, Failure};
-use crate::{place, terminal};
+use crate::{auth, place, terminal};
 
 pub(crate) async fn run(ModelsCommand::Default { json }: ModelsCommand) -> Result<Exit, Failure> {
     let settings = place::settings(&place::directory(None)?, &Default::default())?;
@@ -27,12 +27,20 @@ pub(crate) async fn choose(name: Option<&str>, window: Option<u64>) -> Result<Mo
         Some(name) => Model::resolve(name, &place::variable),
         None => drover_model::discover(&place::variable).await,
     };
-    let mut model = found.map_err(Failure::usage)?;
+    let mut model = found.map_err(|error| match auth::trouble() {
+        Some(trouble) => Failure::usage(format!("{trouble}\n{error}")),
+        None => Failure::usage(error),
+    })?;
     match window {
         Some(tokens) => model.set_window(tokens),
         None => model.detect_window().await,
     }
     Ok(model)
+}
+
+/// Whether [`choose`] failed just because this machine has no key and no server yet.
+pub(crate) fn is_none_set_up(failure: &Failure) -> bool {
+    failure.message.starts_with("No model is set up")
 }
 
 pub(crate) fn profile(name: &str) -> Result<&'static Profile, Failure> {

@@ -156,6 +156,7 @@ pub(crate) fn directory(chosen: Option<&Path>) -> Result<PathBuf, Failure> {
     if dir.is_dir() { Ok(dir) } else { Err(cannot(&"it is not a folder")) }
 }
 
+/// An environment variable, or the stored key that stands in for it.
 pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok()
+    crate::auth::stored_key(name).or_else(|| std::env::var(name).ok())
 }

@@ -69,15 +69,12 @@ fn directory_of(stored: &Stored) -> Result<PathBuf, Failure> {
 }
 
 fn row(stored: &Stored, with_directory: bool, json: bool) -> String {
-    let (mut header, mut model, mut title) = (None, None, String::new());
+    let (mut header, mut model, title) = (None, None, one_line(&stored.outline().title));
     let read = stored.read(|entry| {
         match entry.event {
             Event::Started(found) => header = Some(found),
             Event::Configured(setup) => model = Some(setup.model.clone()),
-            Event::Prompted(prompt) => {
-                title = one_line(&prompt.text);
-                return ControlFlow::Break(());
-            }
+            Event::Prompted(_) => return ControlFlow::Break(()),
             _ => {}
         }
         ControlFlow::Continue(())

@@ -146,6 +146,11 @@ impl Authority {
         &self.permissions
     }
 
+    /// The rules in force now, with those that approvals have added.
+    pub fn rules(&self) -> Arc<drover_policy::Rules> {
+        Arc::clone(&self.bounds(&self.root).rules)
+    }
+
     /// Tries the sandbox the first time.
     pub async fn sandbox(&self) -> &SandboxState {
         let probe = async || {

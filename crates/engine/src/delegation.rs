@@ -245,7 +245,10 @@ fn relay(journal: &Journal, parent: &Gate, id: &str, printed: &Arc<Printed>) {
                 parent.tell(&Update::Subagent { agent: format!("{id}/{agent}"), entry: Arc::clone(entry) });
             }
             Update::Progress(
-                Progress::Text { .. } | Progress::Reasoning { .. } | Progress::Output { .. },
+                Progress::Text { .. }
+                | Progress::Reasoning { .. }
+                | Progress::Output { .. }
+                | Progress::Change { .. },
             ) => {}
             Update::Progress(Progress::Warning { message }) => {
                 parent.progress(Progress::Warning { message: format!("{id}: {message}") })

@@ -138,6 +138,11 @@ impl Session {
         aside::ask(&self.gate, &self.gate.seat().unwrap_or_else(|| self.next_seat()).client, question).await
     }
 
+    /// The model that works, though another may be planning.
+    pub fn main_seat(&self) -> Seat {
+        lock(&self.wishes).main.clone()
+    }
+
     /// The model that will be asked next.
     pub fn next_seat(&self) -> Seat {
         let (plans, wishes) = (self.gate.in_spec_mode(), lock(&self.wishes));
@@ -265,7 +270,7 @@ impl Session {
         let input = CallInput::Json(serde_json::json!({"command": command}));
         let call = Call { id: format!("user-{}", self.journal().next_seq()), name: "Execute".into(), input };
         self.journal().append(Event::UserCalled { call: call.clone(), preface })?;
-        self.gate.run(&[call], cancel).await
+        self.gate.run_for_user(&call, cancel).await
     }
 
     fn note_spec(&self) -> Result<(), LogError> {

@@ -196,7 +196,8 @@ impl Store {
 }
 
 impl Stored {
-    fn at(folder: PathBuf) -> Option<Self> {
+    /// The session in `folder`, if it has a log.
+    pub fn at(folder: PathBuf) -> Option<Self> {
         let updated = fs::metadata(folder.join(LOG)).and_then(|log| log.modified()).ok()?;
         Some(Self { id: folder.file_name()?.to_str()?.to_owned(), updated, folder })
     }

@@ -57,9 +57,9 @@ pub fn provider_names() -> Vec<&'static str> {
     PROVIDERS.iter().map(|provider| provider.name).collect()
 }
 
-/// The variable that holds the provider's key.
-pub fn key_variable(provider: &str) -> Option<&'static str> {
-    Some(Provider::named(provider)?.keys.first()?.0)
+/// The variables from which the provider's key is read, the usual one first.
+pub fn key_variables_of(provider: &str) -> impl Iterator<Item = &'static str> + use<> {
+    Provider::named(provider).into_iter().flat_map(|provider| provider.keys).map(|(name, _)| *name)
 }
 
 /// The provider's usual model, if it has one.

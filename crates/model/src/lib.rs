@@ -25,7 +25,7 @@ mod wire;
 
 pub use body::{Body, encode};
 pub use client::{Client, Timeouts};
-pub use discovery::{discover, key_variable, offers, provider_names, usual_model};
+pub use discovery::{discover, key_variables_of, offers, provider_names, usual_model};
 pub use download::{Download, Downloader};
 pub use failure::ModelError;
 pub use model::{Env, Model, ResolveError};

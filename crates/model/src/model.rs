@@ -39,7 +39,9 @@ pub enum ResolveError {
         crate::provider_names().join(", ")
     )]
     Unknown { spec: String },
-    #[error("{provider} needs a key. Set {key_var}, or set {url_var} to a server that needs none.")]
+    #[error(
+        "{provider} needs a key. Set {key_var}, run `drover auth set {provider}`, or set {url_var} to a server that needs none."
+    )]
     MissingKey { provider: &'static str, key_var: &'static str, url_var: &'static str },
     #[error("{var} holds characters that no key has. Set it again, to the key alone.")]
     BadKey { var: &'static str },
@@ -47,7 +49,7 @@ pub enum ResolveError {
     BadUrl { var: &'static str, example: &'static str },
     #[error(
         "No model is set up. Do one of these:\n\
-         - Set a key: {keys}.\n\
+         - Set a key: {keys}. Or store one with `drover auth set PROVIDER`.\n\
          - Start Ollama, llama.cpp or LM Studio with a model. None offered one at {addresses}.\n\
          - Set OPENAI_BASE_URL to any compatible server, and pass --model openai-chat/ID."
     )]

@@ -52,6 +52,8 @@ pub enum Progress {
     Compacting { tokens: u64 },
     /// More of what a running call prints.
     Output { call: String, text: String },
+    /// What a file tool is about to change, as a unified diff. It is sent only while a person attends.
+    Change { call: String, diff: String },
     /// The provider reads this request in full, and not from its cache.
     CacheBreak { cause: String },
     /// Something that the user should know, though the run goes on.

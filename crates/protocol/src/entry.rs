@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The version of the log format that this crate writes.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// One line of a session log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -21,6 +21,6 @@ pub use conversation::{Effort, Image, Message, Part, Request, Setup, ToolInput, 
 pub use entry::{ContextChange, Entry, Event, FORMAT, Header, PrefixPart, Repair};
 pub use reply::{Call, CallInput, Finish, Reply, Usage};
 pub use report::{Check, ContextUse, FileDiff, ProviderOffer, Query, Report, SessionOutline};
-pub use service::{ClientMessage, Opening, ServerMessage, Status};
+pub use service::{ClientMessage, Opening, Sandboxing, ServerMessage, Status};
 pub use turn::{Limits, NoticeKind, Prompt, Spend, StopCause, Summary};
 pub use work::{Answer, Fact, Job, Outcome, Question, Todo, TodoStatus};

@@ -110,8 +110,21 @@ pub struct Status {
     /// Nothing is asked and nothing is confined, whatever the autonomy.
     pub unchecked: bool,
     pub spec_mode: bool,
-    pub sandboxed: bool,
+    pub sandbox: Sandboxing,
     /// About how large the next request is.
     pub context_tokens: u64,
-    pub context_window: Option<u64>,
+    /// The size past which the history is compacted. Absent when the model's window is unknown.
+    pub context_limit: Option<u64>,
+}
+
+/// How well commands are confined.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Sandboxing {
+    /// The sandbox is turned off, or cannot start.
+    #[default]
+    None,
+    /// This machine lacks something that the whole sandbox needs.
+    Weak,
+    Full,
 }

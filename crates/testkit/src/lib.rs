@@ -2,6 +2,8 @@
 
 mod project;
 mod server;
+mod terminal;
 
 pub use project::{MODELS, Project, Run, Running, is_alive, wait_until};
 pub use server::{ModelServer, Recorded, Step};
+pub use terminal::{Palette, Screen, Terminal};

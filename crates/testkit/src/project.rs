@@ -16,8 +16,8 @@ use crate::{ModelServer, Recorded, Step};
 /// One model for each wire: Messages, Responses and Chat Completions.
 pub const MODELS: [&str; 3] = ["anthropic/claude-sonnet-5-5", "openai/gpt-6.2-sol", "openai-chat/glm-5.4"];
 /// Far longer than anything should take. It turns a hang into a failure, and measures nothing.
-const PATIENCE: Duration = Duration::from_secs(120);
 const NOBODY: u32 = 65534;
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A git repository, a home folder and a model server, all gone when this is dropped.
 pub struct Project {
@@ -228,8 +228,7 @@ impl Running {
 
     /// Sends a signal such as `INT` to drover alone.
     pub fn signal(&self, name: &str) {
-        let kill = format!("kill -{name} {}", self.child.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().expect("a shell").success());
+        signal(self.child.id(), name);
     }
 
     pub fn stdout(&self) -> String {
@@ -288,6 +287,11 @@ pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
 pub fn is_alive(pid: u32) -> bool {
     let state = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().expect("ps");
     state.stdout.trim_ascii().first().is_some_and(|state| *state != b'Z')
+}
+
+pub(crate) fn signal(pid: u32, name: &str) {
+    let kill = format!("kill -{name} {pid}");
+    assert!(Command::new("sh").args(["-c", &kill]).status().expect("a shell").success());
 }
 
 fn text_of(file: &NamedTempFile) -> String {

@@ -39,7 +39,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     script: VecDeque<Step>,
-    routes: HashMap<String, Value>,
+    routes: HashMap<String, (u16, Value)>,
     requests: Vec<Recorded>,
     other_paths: Vec<String>,
     open: HashMap<usize, TcpStream>,
@@ -101,7 +101,15 @@ impl ModelServer {
 
     /// Serves `body` at `path`, for any method.
     pub fn route(&self, path: &str, body: Value) {
-        self.shared.state().routes.insert(path.to_owned(), body);
+        self.shared.state().routes.insert(path.to_owned(), (200, body));
+    }
+
+    /// Answers at `path` with this error.
+    pub fn route_status(&self, path: &str, status: u16) {
+        self.shared
+            .state()
+            .routes
+            .insert(path.to_owned(), (status, json!({"error": {"message": "scripted"}})));
     }
 
     /// The requests to the three model endpoints, in order of arrival.
@@ -189,7 +197,7 @@ impl Shared {
     fn routed(&self, path: String) -> Vec<u8> {
         let mut state = self.state();
         let response = match state.routes.get(&path) {
-            Some(body) => plain_response(200, &[], &body.to_string()),
+            Some((status, body)) => plain_response(*status, &[], &body.to_string()),
             None => plain_response(404, &[], r#"{"error":{"message":"no such path"}}"#),
         };
         state.other_paths.push(path);

@@ -47,6 +47,8 @@ pub(crate) fn rows(conversation: &Conversation, now: i64, stop_key: &str, width:
         let done = todos.iter().take_while(|todo| todo.status == TodoStatus::Completed).count();
         let skipped = done.saturating_sub(1).min(todos.len().saturating_sub(MOST));
         rows.extend(some(todos[skipped..].iter().map(|todo| vec![todo_line(todo)]).collect()));
+    } else {
+        rows.push(Line::of(format!("  {stop_key} to interrupt"), Ink::Muted));
     }
     rows.into_iter().map(|row| row.clip(width)).collect()
 }

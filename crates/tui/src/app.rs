@@ -71,6 +71,7 @@ pub(crate) struct Overlay {
     asking: Option<String>,
     /// A dialog that the server wants, and that waits for the user to stop typing.
     wanted: Option<Dialog>,
+    awaits_history: bool,
 }
 
 /// Whether the user is there.
@@ -115,6 +116,9 @@ impl App {
             outbox: options.send,
         };
         app.composer.history.extend(app.queue.iter().cloned());
+        if let Some(complaint) = app.preferences.complaint.take() {
+            app.conversation.note(Ink::Warn, complaint);
+        }
         app
     }
 

@@ -43,7 +43,7 @@ pub(crate) static COMMANDS: &[Command] = &[
     command("model", "change the model and its effort", models::choose),
     command("permissions", "show the rules, and set the autonomy", settings::permissions),
     command("jobs", "watch or stop background jobs", reports::jobs),
-    command("copy", "copy the last answer; `/copy code`, its code", copy),
+    command("copy", "copy the last answer, or its \"code\"", copy),
     command("export", "save the conversation as Markdown or HTML", sessions::export),
     command("init", "have an AGENTS.md written for this project", init),
     command("btw", "ask a side question, kept out of the history", aside),
@@ -87,7 +87,7 @@ fn find(name: &str) -> Option<&'static Command> {
 
 fn help(app: &mut App, _: &str) {
     let row =
-        |key: &str, meaning: &str| Line::of(format!("  {key:<13}"), Ink::Accent).and(meaning, Ink::Plain);
+        |key: &str, meaning: &str| Line::of(format!("  {key:<13} "), Ink::Accent).and(meaning, Ink::Plain);
     let mut commands = vec![Line::of("Commands", Ink::Plain.bold())];
     commands.extend(COMMANDS.iter().map(|command| row(&format!("/{}", command.name), command.summary)));
     let mut keys = vec![

@@ -195,7 +195,8 @@ impl Dialog {
         let (indent, inner) = (Line::of("  ", Ink::Plain), width - 2);
         let margined =
             |line: &Line| line.wrap(width, &indent, &indent).into_iter().flat_map(|line| line.rows(width));
-        let mut frame = Frame { rows: margined(&self.title).collect(), caret: None };
+        let mut frame = Frame { rows: vec![Line::of("─".repeat(width), Ink::Accent)], caret: None };
+        frame.rows.extend(margined(&self.title));
         frame.rows.extend(self.body.iter().flat_map(margined));
         frame.rows.extend((self.field.is_none() || !self.body.is_empty()).then(Line::default));
         if let Some(Field { editor, placeholder, secret, submit }) = &self.field {

@@ -95,6 +95,14 @@ impl Diff {
         Self { path: path.into(), rows }
     }
 
+    /// For a place that names the file already.
+    pub(crate) fn without_heading(mut self, path: &str) -> Self {
+        if !path.is_empty() && self.rows.first().is_some_and(|row| row.kind == Kind::File) {
+            self.path = self.rows.remove(0).text;
+        }
+        self
+    }
+
     /// Whether one of its headings is `path`.
     pub(crate) fn names(&self, path: &str) -> bool {
         self.rows.iter().any(|row| row.kind == Kind::File && row.text == path)

@@ -57,7 +57,7 @@ const fn deletes(motion: Motion) -> Action {
 const ACTIONS: &[(Action, &str, &str, &str)] = &[
     (Action::Submit, "submit", "enter", "send; during a turn, steer it"),
     (Action::Newline, "newline", "ctrl+j shift+enter alt+enter", "new line"),
-    (Action::Complete, "complete", "tab", "complete; during a turn, queue for after it"),
+    (Action::Complete, "complete", "tab", "complete; during a turn, queue"),
     (Action::Interrupt, "interrupt", "esc", "interrupt or close; twice, rewind"),
     (Action::Cancel, "cancel", "ctrl+c", "clear or interrupt; twice, quit"),
     (Action::Mode, "mode", "shift+tab", "switch between Auto and Spec"),
@@ -145,7 +145,15 @@ impl Keymap {
                 map.0.push((key, spelling, action));
             }
         }
-        Ok(map)
+        // Without these there would be no way to send anything, or to leave a dialog.
+        let is_unbound = |action: Action| map.0.iter().all(|row| row.2 != action);
+        match ACTIONS
+            .iter()
+            .find(|row| matches!(row.0, Action::Submit | Action::Interrupt) && is_unbound(row.0))
+        {
+            Some((_, name, ..)) => Err(format!("`keys` leaves no key for `{name}`. Give it one too")),
+            None => Ok(map),
+        }
     }
 
     pub(crate) fn press(&self, key: KeyEvent) -> Option<Press> {

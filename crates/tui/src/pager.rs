@@ -115,7 +115,7 @@ impl Pager {
             () => "",
         };
         let bar = Line::of(format!(" {title}"), Ink::Accent.bold()).and(news, Ink::Warn);
-        let bar = bar.and("  ↑↓ space b g G move · / search · n N next, last · q close", Ink::Muted);
+        let bar = bar.and("  ↑↓ scroll · / search · n next match · q close", Ink::Muted);
         frame.append(match &reader.view.typing {
             Some(editor) => editor.frame(&Line::of(" / ", Ink::Accent.bold()), "", size.0 - 3, 1),
             None => Frame { rows: vec![bar.clip(size.0).on(Tint::Prompt)], caret: None },

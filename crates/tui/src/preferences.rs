@@ -12,6 +12,8 @@ pub struct Preferences {
     /// One of [`NOTIFICATIONS`].
     pub(crate) notifications: &'static str,
     pub(crate) keys: Keymap,
+    /// What is passed over. Other agents' settings have a `theme` too, with names of their own.
+    pub(crate) complaint: Option<String>,
 }
 
 impl Preferences {
@@ -24,8 +26,10 @@ impl Preferences {
         notifications: Option<&str>,
         keys: &[(String, Vec<String>)],
     ) -> Result<Self, String> {
+        let theme = one_of("theme", theme, THEMES);
         Ok(Self {
-            theme: one_of("theme", theme, THEMES)?,
+            complaint: theme.clone().err(),
+            theme: theme.unwrap_or(THEMES[0]),
             notifications: one_of("notifications", notifications, NOTIFICATIONS)?,
             keys: Keymap::new(keys)?,
         })

@@ -11,7 +11,7 @@ use crate::text::{Ink, Line, Tint};
 use crate::transcript::Item;
 
 /// The rows that an approval needs besides what it is about.
-const APPROVAL_ROWS: usize = 16;
+const APPROVAL_ROWS: usize = 17;
 
 pub(crate) fn dialog(app: &mut App, id: &str, question: &Question) -> Dialog {
     let answering = |answer: Answer| {
@@ -30,12 +30,16 @@ pub(crate) fn dialog(app: &mut App, id: &str, question: &Question) -> Dialog {
     match question {
         Question::Approval(approval) => {
             let mut choices = vec![Choice::new("Yes, once", "", answering(Answer::Approve)).on_key('y')];
-            choices.extend(
-                approval
-                    .always
-                    .iter()
-                    .map(|rule| Choice::new("Yes, always", rule, answering(Answer::Always)).on_key('a')),
-            );
+            choices.extend(approval.always.iter().map(|rule| {
+                let rule = std::env::home_dir()
+                    .filter(|home| home.parent().is_some())
+                    .map_or(rule.clone(), |home| rule.replace(&format!(" {}/", home.display()), " ~/"));
+                // A row is cut to the screen, and what is allowed for good must be read whole.
+                let whole = Some(Line::of(&rule, Ink::Plain)).filter(|line| line.width() + 24 > app.width);
+                Choice::new("Yes, always", rule, answering(Answer::Always))
+                    .on_key('a')
+                    .previewing(whole.into_iter().collect())
+            }));
             let why = in_words("What should the model do instead?", "Your reason");
             choices.push(Choice::opening("No, and say why", "", why).on_key('n'));
             Dialog::menu(&title(approval), choices)
@@ -137,7 +141,10 @@ fn body(app: &mut App, approval: &Approval) -> Vec<Line> {
         format!("Risk {}", approval.risk.name())
     };
     let mut body = [vec![Line::default()], in_full(app, subject)].concat();
-    body.extend([Line::default(), Line::of(risk, ink).and(format!(" · {}", approval.rule), Ink::Muted)]);
+    body.extend([
+        Line::default(),
+        Line::of(risk, ink).and_message(&format!(" · {}", approval.rule), Ink::Muted),
+    ]);
     let deadline = |ms: u64| {
         Line::of(format!("It is denied if {} pass.", clock(ms.try_into().unwrap_or(0))), Ink::Muted)
     };

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Signal, kill_current_process_group};
 
 use crate::app::{App, Errand};
-use crate::terminal::input::{ASK_BACKGROUND, Decoder};
+use crate::terminal::input::{ASK_BACKGROUND, Decoder, Input};
 use crate::terminal::screen::{Frame, Screen};
 use crate::terminal::{desktop, modes};
 use crate::text::Ink;
@@ -16,6 +16,8 @@ use crate::{Mailbox, Options};
 const FRAME: Duration = Duration::from_millis(16);
 /// How long a stop may take to reach this thread. With no job control it never does.
 const STOP_PATIENCE: Duration = Duration::from_millis(250);
+/// How long a terminal at the end of a slow link may take to answer a question.
+const ANSWER_PATIENCE: Duration = Duration::from_millis(400);
 
 /// Why the interface ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,7 +35,8 @@ pub enum Ending {
 pub fn run(options: Options, mailbox: &Mailbox) -> io::Result<Ending> {
     let _guard = modes::Guard::new()?;
     // The Linux console would print the question.
-    if std::env::var("TERM").is_ok_and(|term| term != "linux") {
+    let mut asked = std::env::var("TERM").is_ok_and(|term| term != "linux").then(Instant::now);
+    if asked.is_some() {
         modes::write(ASK_BACKGROUND)?;
     }
     let mut app = App::new(options);
@@ -54,6 +57,7 @@ pub fn run(options: Options, mailbox: &Mailbox) -> io::Result<Ending> {
         mailbox.messages().for_each(|message| app.receive(message));
         let inputs = if has_input { decoder.read() } else { Some(Vec::new()) };
         let Some(inputs) = inputs.filter(|_| !mailbox.told_to_end()) else { break Ending::Signalled };
+        asked.take_if(|_| inputs.iter().any(is_background));
         inputs.into_iter().for_each(|input| app.handle(input));
 
         match app.errand.take() {
@@ -66,7 +70,17 @@ pub fn run(options: Options, mailbox: &Mailbox) -> io::Result<Ending> {
     };
     // After a hang-up there is nowhere to draw.
     let _ = screen.draw(&app.farewell(), Frame::default());
+    // An answer that came after the exit would be typed into the shell.
+    while let Some(left) = asked.and_then(|asked| ANSWER_PATIENCE.checked_sub(asked.elapsed())) {
+        asked.take_if(|_| {
+            mailbox.wait(Some(left)) && decoder.read().is_none_or(|inputs| inputs.iter().any(is_background))
+        });
+    }
     Ok(ending)
+}
+
+fn is_background(input: &Input) -> bool {
+    matches!(input, Input::Background(_))
 }
 
 fn draw(app: &mut App, screen: &mut Screen) -> io::Result<()> {

@@ -1,12 +1,39 @@
 //! The status line.
 
-use drover_protocol::{Autonomy, Status};
+use drover_protocol::{Autonomy, Sandboxing, Status};
 
 use crate::figures::{count, dollars, percent, tokens};
 use crate::text::{Ink, Line};
 use crate::transcript::fold::Conversation;
 
-/// A narrow screen gets more rows, so that nothing is dropped.
+/// The rule under the composer, which carries what drover may do and where.
+pub(crate) fn rule(status: Option<&Status>, conversation: &Conversation, width: usize) -> Line {
+    let dashes = |count: usize| Line::of("─".repeat(count), Ink::Muted);
+    let Some(status) = status else { return dashes(width) };
+    let mode = match status.autonomy {
+        _ if status.spec_mode => Line::of("spec", Ink::Keyword.bold()),
+        _ if status.unchecked => Line::of("unchecked", Ink::Bad.bold()),
+        Autonomy::Off => Line::of("auto off", Ink::Plain),
+        Autonomy::High => Line::of("auto high", Ink::Warn),
+        level => Line::of(format!("auto {}", level.name()), Ink::Accent),
+    };
+    let (sandbox, ink) = match status.sandbox {
+        Sandboxing::Full => ("sandbox", Ink::Muted),
+        Sandboxing::Weak => ("weak sandbox", Ink::Warn),
+        Sandboxing::None => ("no sandbox", Ink::Warn),
+    };
+    let mut left = Line::of("─ ", Ink::Muted).then(&mode).and(" · ", Ink::Muted).and(sandbox, ink);
+    if let jobs @ 1.. = conversation.jobs.len() {
+        left = left.and(" · ", Ink::Muted).and(count(jobs, "job"), Ink::Accent);
+    }
+    let room = width.saturating_sub(left.width() + 1);
+    let branch = status.branch.as_ref().filter(|_| room > 8).map_or_else(Line::default, |branch| {
+        Line::of(format!(" {branch}"), Ink::Muted).clip(room - 3).and(" ─", Ink::Muted)
+    });
+    left.and(" ", Ink::Muted).then(&dashes(room - branch.width())).then(&branch).clip(width)
+}
+
+/// The model and what it uses. A narrow screen gets more rows, so that nothing is dropped.
 pub(crate) fn rows(status: &Status, conversation: &Conversation, width: usize) -> Vec<Line> {
     let mut rows = Vec::<Line>::new();
     for part in parts(status, conversation).into_iter().flatten() {
@@ -23,23 +50,15 @@ pub(crate) fn effort_name(effort: drover_protocol::Effort) -> String {
     format!("{effort:?}").to_lowercase()
 }
 
-fn parts(status: &Status, conversation: &Conversation) -> [Option<Line>; 8] {
+fn parts(status: &Status, conversation: &Conversation) -> [Option<Line>; 4] {
     let muted = |text: String| Line::of(text, Ink::Muted);
-    let mode = match status.autonomy {
-        _ if status.spec_mode => Line::of("spec", Ink::Keyword.bold()),
-        _ if status.unchecked => Line::of("unchecked", Ink::Bad.bold()),
-        Autonomy::Off => Line::of("auto off", Ink::Plain),
-        Autonomy::High => Line::of("auto high", Ink::Warn),
-        level => Line::of(format!("auto {}", level.name()), Ink::Accent),
-    };
-    let sandbox = if status.sandboxed { muted("sandbox".into()) } else { Line::of("no sandbox", Ink::Warn) };
     let effort = status.effort.map(|effort| format!(" {}", effort_name(effort))).unwrap_or_default();
     let model = match &conversation.served_by {
         Some(other) => Line::of(other, Ink::Warn),
         None => muted(status.model.split_once('/').map_or(&*status.model, |(_, id)| id).into()),
     };
-    let context = match status.context_window.map(|window| percent(status.context_tokens, window)) {
-        Some(used) => Line::of(format!("context {used}%"), if used >= 70 { Ink::Warn } else { Ink::Muted }),
+    let context = match status.context_limit.map(|limit| percent(status.context_tokens, limit)) {
+        Some(used) => Line::of(format!("context {used}%"), if used >= 80 { Ink::Warn } else { Ink::Muted }),
         None => muted(format!("context {}", tokens(status.context_tokens))),
     };
     let (usage, cost) = conversation.spending.total();
@@ -49,15 +68,5 @@ fn parts(status: &Status, conversation: &Conversation) -> [Option<Line>; 8] {
             muted(format!("cache {}%", percent(usage.cache_read_input_tokens, usage.prompt_tokens())))
         }),
     };
-    let jobs = conversation.jobs.len();
-    [
-        Some(mode),
-        Some(sandbox),
-        Some(model.and(effort, Ink::Muted)),
-        Some(context),
-        (cost > 0.0).then(|| muted(dollars(cost))),
-        cache,
-        status.branch.clone().map(muted),
-        (jobs > 0).then(|| Line::of(count(jobs, "job"), Ink::Accent)),
-    ]
+    [Some(model.and(effort, Ink::Muted)), Some(context), (cost > 0.0).then(|| muted(dollars(cost))), cache]
 }

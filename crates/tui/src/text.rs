@@ -81,6 +81,16 @@ impl Line {
         self
     }
 
+    /// Adds one of drover's own messages, in which backticks set code apart.
+    pub(crate) fn and_message(self, text: &str, style: impl Into<Style>) -> Self {
+        let style = style.into();
+        if !text.matches('`').count().is_multiple_of(2) {
+            return self.and(text, style);
+        }
+        let styles = [style, Ink::Code.into()].into_iter().cycle();
+        text.split('`').zip(styles).fold(self, |line, (part, style)| line.and(part, style))
+    }
+
     pub(crate) fn then(mut self, other: &Self) -> Self {
         other.spans().for_each(|(text, style)| self.push(text, style));
         self
@@ -194,10 +204,20 @@ impl Line {
 
 /// Each line of `text`, wrapped, with `mark` before the first and the rest indented to match.
 pub(crate) fn paragraphs(mark: &Line, text: &str, style: impl Into<Style>, width: usize) -> Vec<Line> {
-    let (indent, style) = (Line::of(" ".repeat(mark.width()), Ink::Plain), style.into());
+    let style = style.into();
+    hang(mark, text.lines().map(|line| Line::of(line, style)), width)
+}
+
+/// As [`paragraphs`], for one of drover's own messages.
+pub(crate) fn message(mark: &Line, text: &str, ink: Ink, width: usize) -> Vec<Line> {
+    hang(mark, text.lines().map(|line| Line::default().and_message(line, ink)), width)
+}
+
+fn hang(mark: &Line, lines: impl Iterator<Item = Line>, width: usize) -> Vec<Line> {
+    let indent = Line::of(" ".repeat(mark.width()), Ink::Plain);
     let wrapped =
-        |(number, line)| Line::of(line, style).wrap(width, if number == 0 { mark } else { &indent }, &indent);
-    text.lines().enumerate().flat_map(wrapped).collect()
+        |(number, line): (usize, Line)| line.wrap(width, if number == 0 { mark } else { &indent }, &indent);
+    lines.enumerate().flat_map(wrapped).collect()
 }
 
 /// The start of `text`, on one line.

@@ -10,7 +10,7 @@ use self::call::CallView;
 use crate::diff::Diff;
 use crate::figures::count;
 use crate::markdown;
-use crate::text::{Ink, Line, Style, Tint, flat, paragraphs};
+use crate::text::{Ink, Line, Style, Tint, flat, message, paragraphs};
 
 /// How many lines of a prompt the scrollback shows.
 const PROMPT_LINES: usize = 12;
@@ -79,7 +79,7 @@ impl Item {
             Self::Todos(todos) => todos.iter().map(|todo| todo_line(todo).clip(width)).collect(),
             Self::Note(ink, text) => {
                 let mark = if matches!(ink, Ink::Bad | Ink::Warn) { "! " } else { "· " };
-                paragraphs(&Line::of(mark, *ink), text, *ink, width)
+                message(&Line::of(mark, *ink), text, *ink, width)
             }
             Self::Change(FileDiff { path, diff, .. }) => {
                 let diff = Diff::parse(path, diff);

@@ -17,7 +17,10 @@ pub(super) fn news(news: &Progress) {
         Progress::Compacting { tokens } => note(&format!("summarising about {tokens} tokens of history")),
         Progress::Warning { message } => note(&format!("warning: {message}")),
         Progress::CacheBreak { cause } => note(&format!("warning: the prompt cache starts afresh: {cause}")),
-        Progress::Text { .. } | Progress::Reasoning { .. } | Progress::Output { .. } => {}
+        Progress::Text { .. }
+        | Progress::Reasoning { .. }
+        | Progress::Output { .. }
+        | Progress::Change { .. } => {}
     }
 }
 

@@ -181,7 +181,8 @@ fn a_log_from_a_newer_release_is_refused_and_left_alone() {
     let project = project([done()]);
     project.exec(&["go"]).exits(0);
     let path = project.log_path();
-    let newer = project.read(&path).replacen("\"format\":1", "\"format\":99", 1);
+    let newer =
+        project.read(&path).replacen(&format!("\"format\":{}", drover_protocol::FORMAT), "\"format\":99", 1);
     project.write(&path, &newer);
     assert_has(&project.exec(&["-c", "again"]).exits(1).stderr, "upgrade drover");
     assert_eq!(project.read(&path), newer);
@@ -189,13 +190,16 @@ fn a_log_from_a_newer_release_is_refused_and_left_alone() {
 
 #[test]
 fn the_log_of_every_released_format_opens_whole() {
-    let project = project([done()]);
-    let fixture = include_str!("fixtures/log-format-1.jsonl");
-    project.write(project.drover_home().join("sessions/elsewhere/fixture/log.jsonl"), fixture);
-    let shown = project.drover(&["session", "show", "--json", "fixture"]).exits(0);
-    assert_eq!(shown.stdout, fixture);
-    assert_lacks(&project.exec(&["-s", "fixture", "again"]).exits(0).stderr, "damaged");
-    assert_has(&project.last_request().body.to_string(), "Add a greeting");
+    let fixtures: [_; drover_protocol::FORMAT as usize] =
+        [include_str!("fixtures/log-format-1.jsonl"), include_str!("fixtures/log-format-2.jsonl")];
+    for fixture in fixtures {
+        let project = project([done()]);
+        project.write(project.drover_home().join("sessions/elsewhere/fixture/log.jsonl"), fixture);
+        let shown = project.drover(&["session", "show", "--json", "fixture"]).exits(0);
+        assert_eq!(shown.stdout, fixture);
+        assert_lacks(&project.exec(&["-s", "fixture", "again"]).exits(0).stderr, "damaged");
+        assert_has(&project.last_request().body.to_string(), "Add a greeting");
+    }
 }
 
 #[test]

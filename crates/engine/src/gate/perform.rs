@@ -62,8 +62,12 @@ impl Gate {
         if unconfined {
             crate::lock(&self.0.credit).retry = false;
         }
-        let is_shown = verdict.decision == Decision::Ask && self.authority().is_attended();
+        let in_transcript = verdict.decision == Decision::Allow && family.is_none() && self.role().is_none();
+        let is_shown = (in_transcript || verdict.decision == Decision::Ask) && self.authority().is_attended();
         let diff = is_shown.then(|| admitted.action.preview(self.workspace())).flatten();
+        if let Some(diff) = diff.clone() {
+            self.journal().progress(drover_protocol::Progress::Change { call: call.id.clone(), diff });
+        }
         let petition = Petition { tool, arguments, effects, unconfined, diff };
         admitted.verdict = match self.approve(petition, verdict.clone(), cancel).await {
             Ok(verdict) => verdict,

@@ -104,7 +104,7 @@ impl App {
             Action::Quit if is_busy && !invited => self.invite(action, "stop the work and quit"),
             Action::Cancel | Action::Quit => self.errand = Some(Errand::Quit),
             Action::Mode | Action::Autonomy => self.change_mode(action),
-            Action::History => self.open(history(&self.composer.history)),
+            Action::History => self.open_history(),
             Action::Editor => self.errand = Some(Errand::EditDraft),
             Action::PastePicture => match desktop::pasted_picture() {
                 Some(picture) => self.composer.attach(picture),
@@ -142,6 +142,23 @@ impl App {
         let must_wait =
             later || (is_busy && typed.starts_with('!')) || (self.status.is_none() && typed != "/quit");
         if must_wait { self.queue.push_back(typed) } else { self.submit(&typed) }
+    }
+
+    /// Just after the start, other sessions' prompts may still be on their way.
+    fn open_history(&mut self) {
+        if !self.reactions.iter().any(|(query, _)| *query == Query::Prompts) {
+            return self.open(history(&self.composer.history));
+        }
+        self.overlay.awaits_history = true;
+    }
+
+    pub(super) fn take_history(&mut self, earlier: Vec<String>) {
+        let own = std::mem::replace(&mut self.composer.history, earlier);
+        self.composer.history.retain(|prompt| !own.contains(prompt));
+        self.composer.history.extend(own);
+        if std::mem::take(&mut self.overlay.awaits_history) {
+            self.offer(history(&self.composer.history));
+        }
     }
 
     fn invite(&mut self, action: Action, deed: &str) {

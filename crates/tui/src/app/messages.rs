@@ -50,12 +50,18 @@ impl App {
                 }
             }
             ServerMessage::Report(report) => self.take_report(report),
-            ServerMessage::ModelWanted { reason } => commands::set_up(self, reason),
+            ServerMessage::ModelWanted { reason } => {
+                self.hint = None;
+                commands::set_up(self, reason);
+            }
             ServerMessage::TrustWanted { wants } => {
                 let dialog = questions::trust(self, &wants);
                 self.offer(dialog);
             }
-            ServerMessage::Failed { message } => self.conversation.note(Ink::Bad, message),
+            ServerMessage::Failed { message } => {
+                self.hint = None;
+                self.conversation.note(Ink::Bad, message);
+            }
         }
     }
 
@@ -126,7 +132,7 @@ impl App {
         if matches!(std::mem::replace(&mut self.arrival, Arrival::Asked("Opened")), Arrival::First) {
             self.query(Query::Prompts, |app, report| {
                 if let Report::Prompts(earlier) = report {
-                    app.composer.history.splice(..0, earlier);
+                    app.take_history(earlier);
                 }
             });
         }
@@ -175,6 +181,8 @@ impl App {
     }
 
     fn take_report(&mut self, report: Report) {
+        // These are the slow ones, whose hint says that they are on their way.
+        self.hint.take_if(|_| matches!(report, Report::Doctor(_) | Report::Aside { .. }));
         let answers = |(query, _): &(Query, _)| match (query, &report) {
             (Query::Changes { turn }, Report::Changes { turn: answered, .. }) => turn == answered,
             pair => matches!(

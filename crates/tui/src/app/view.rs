@@ -42,15 +42,16 @@ impl App {
         lines
     }
 
-    /// The live area. Its rules lie below the cursor, where a resize cannot make them throw the count of rows off.
+    /// The live area.
     pub(crate) fn frame(&self) -> Frame {
         let mut foot = Frame { rows: self.waiting(), caret: None };
         foot.rows.insert(0, Line::default());
+        foot.rows.extend((foot.rows.len() > 1).then(Line::default));
         foot.append(match self.overlay.dialogs.last() {
             Some(dialog) => dialog.frame(&self.preferences.keys, self.width, self.height.saturating_sub(6)),
             None => self.draft(),
         });
-        foot.rows.push(Line::of("─".repeat(self.width), Ink::Muted));
+        foot.rows.push(status::rule(self.status.as_ref(), &self.conversation, self.width));
         foot.rows.extend(self.below());
 
         let mut rows = self.scrollback.pending(&self.conversation, self.width);
@@ -86,7 +87,7 @@ impl App {
                 format!("{} to steer, {} to queue", keys.name(Action::Submit), keys.name(Action::Complete))
             }
             None if self.conversation.prompts.is_empty() => {
-                "Describe a task, or type / @ ! or ? for help".into()
+                "Describe a task · / commands · @ files · ! shell".into()
             }
             None => String::new(),
         };

@@ -6,7 +6,7 @@ use crate::app::App;
 use crate::dialog::{Choice, Dialog};
 use crate::figures::{clock, dollars, now, percent, tokens};
 use crate::pager::Pager;
-use crate::text::{Ink, Line, paragraphs};
+use crate::text::{Ink, Line, message};
 use crate::transcript::Item;
 use crate::transcript::call::last_lines;
 use crate::transcript::fold::RunningJob;
@@ -34,16 +34,15 @@ pub(super) fn context(app: &mut App, _: &str) {
 fn context_picture(usage: &ContextUse) -> Vec<Line> {
     let tools = usage.tools.iter().map(|(_, tokens)| tokens).sum();
     let used = usage.system + tools + usage.history + usage.results;
-    let window = usage.window.unwrap_or(usage.threshold).max(used);
-    let free = usage.threshold.min(window).saturating_sub(used);
+    // The history is compacted before it fills the window, so that point is the whole.
+    let window = usage.threshold.max(used);
     // Each part has its own shape, for screens without colour.
     let parts = [
         ("■", Ink::Keyword, "System prompt", usage.system),
-        ("▲", Ink::Name, "Tools", tools),
+        ("▲", Ink::Warn, "Tools", tools),
         ("●", Ink::Accent, "Messages", usage.history),
         ("◆", Ink::Good, "Tool results", usage.results),
-        ("·", Ink::Muted, "Free", free),
-        ("×", Ink::Muted, "Kept for compaction", window - used - free),
+        ("·", Ink::Muted, "Free", window - used),
     ];
     let mut squares = parts.map(|(.., size)| (percent(size, window) as usize).max((size > 0).into()));
     let others = squares.iter().sum::<usize>() - squares[4];
@@ -53,24 +52,29 @@ fn context_picture(usage: &ContextUse) -> Vec<Line> {
         .zip(squares)
         .flat_map(|((shape, ink, ..), count)| std::iter::repeat_n((*shape, *ink), count));
 
-    let of = usage.window.map_or(" tokens; the window's size is unknown".into(), |window| {
-        format!(" of {} tokens", tokens(window))
-    });
-    let mut legend = vec![Line::default(); 2];
+    let size = usage.window.map_or("of unknown size".into(), tokens);
+    let mut legend = vec![Line::default()];
     legend.extend(parts.iter().map(|(shape, ink, name, size)| {
         Line::of(shape, *ink)
-            .and(format!(" {name:<19}"), Ink::Plain)
+            .and(format!(" {name:<14}"), Ink::Plain)
             .and(format!("{:>7} {:>3}%", tokens(*size), percent(*size, window)), Ink::Muted)
     }));
+    let limits =
+        [format!("Compacted past {}", tokens(usage.threshold)), format!("The model's window is {size}")];
+    legend.push(Line::default());
+    legend.extend(limits.map(|limit| Line::of(limit, Ink::Muted)));
     let row = |number: usize| {
         let grid = cells
             .by_ref()
             .take(GRID)
             .fold(Line::of(" ", Ink::Plain), |row, (shape, ink)| row.and(format!(" {shape}"), ink));
-        legend.get(number).map_or(grid.clone(), |entry| grid.and("    ", Ink::Plain).then(entry))
+        legend
+            .get(number)
+            .filter(|entry| entry.width() > 0)
+            .map_or(grid.clone(), |entry| grid.and("    ", Ink::Plain).then(entry))
     };
     let title =
-        Line::of("Context", Ink::Plain.bold()).and(format!("  about {}{of}", tokens(used)), Ink::Muted);
+        Line::of("Context", Ink::Plain.bold()).and(format!("  about {} tokens", tokens(used)), Ink::Muted);
     [title, Line::default()].into_iter().chain((0..GRID).map(row)).collect()
 }
 
@@ -122,7 +126,7 @@ pub(super) fn doctor(app: &mut App, _: &str) {
         let widest = checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
         let rows = |Check { name, ok, detail }: &Check| {
             let mark = if *ok { Line::of("  ✓ ", Ink::Good) } else { Line::of("  ! ", Ink::Warn) };
-            paragraphs(
+            message(
                 &mark.and(format!("{name:<widest$}  "), Ink::Plain),
                 detail,
                 if *ok { Ink::Muted } else { Ink::Warn },

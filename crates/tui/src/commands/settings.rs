@@ -20,8 +20,9 @@ pub(super) fn permissions(app: &mut App, _: &str) {
     app.query(Query::Permissions, |app, report| {
         let (Report::Permissions(rules), Some(status)) = (report, app.status.clone()) else { return };
         let (indent, hanging) = (Line::of("  ", Ink::Plain), Line::of("    ", Ink::Plain));
-        let rules =
-            rules.iter().flat_map(|rule| Line::of(rule, Ink::Plain).wrap(app.width, &indent, &hanging));
+        let rules = rules.iter().flat_map(|rule| {
+            Line::default().and_message(rule, Ink::Plain).wrap(app.width, &indent, &hanging)
+        });
         app.show([Line::of("Permissions", Ink::Plain.bold())].into_iter().chain(rules).collect());
         if !status.unchecked {
             let allowed = LEVELS.into_iter().filter(|(level, _)| *level <= status.autonomy_cap);

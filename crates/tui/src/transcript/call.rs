@@ -51,6 +51,8 @@ pub(crate) struct CallView {
     pub(crate) began: Option<i64>,
     /// While it runs, the end of what it has printed. Afterwards, its result.
     pub(crate) output: String,
+    /// What it changes, with the lines around that. The log has only its arguments.
+    pub(super) change: Option<String>,
     /// How it ended, and when.
     pub(crate) end: Option<(Outcome, i64)>,
     pub(crate) inner: Vec<CallView>,
@@ -67,8 +69,8 @@ impl CallView {
                 }
             }
         }
-        let (parent, by_user, unconfined, began, output, end, inner) = Default::default();
-        Self { call, parent, by_user, unconfined, began, output, end, inner }
+        let (parent, by_user, unconfined, began, output, change, end, inner) = Default::default();
+        Self { call, parent, by_user, unconfined, began, output, change, end, inner }
     }
 
     /// The tool and its target, such as `Read src/lib.rs`.
@@ -83,6 +85,7 @@ impl CallView {
             Some((result, code)) => {
                 (result, Some(format!("exit {}", code.split(']').next().unwrap_or(code))))
             }
+            None if outcome == Outcome::Denied => (denial(&self.output), None),
             None => (self.output.as_str(), None),
         };
         let (mark, word) = match outcome {
@@ -113,7 +116,8 @@ impl CallView {
         lines.extend(self.inner_lines(width, detail.most(INNER_CALLS)));
         let most = match (shows, outcome) {
             _ if self.by_user => 200,
-            (_, Outcome::Denied | Outcome::Interrupted) => 0,
+            (_, Outcome::Interrupted) => 0,
+            (_, Outcome::Denied) => 3,
             (_, Outcome::Failed) => 6,
             (Shows::Ending(lines), _) => lines,
             _ => 0,
@@ -135,7 +139,9 @@ impl CallView {
         };
         let mut lines = vec![self.headline(mark, &Line::of(time, Ink::Muted), width)];
         lines.extend(self.inner_lines(width, LIVE_LINES - 1));
-        lines.extend(last_lines(&self.output, LIVE_LINES).map(|line| quoted(line, Ink::Muted).clip(width)));
+        // A subagent has a row of its own, which says more than its output does.
+        let most = if self.tool().0 == "Task" { 0 } else { LIVE_LINES };
+        lines.extend(last_lines(&self.output, most).map(|line| quoted(line, Ink::Muted).clip(width)));
         lines
     }
 
@@ -203,6 +209,9 @@ impl CallView {
     }
 
     fn diff(&self) -> Option<Diff> {
+        if let Some(change) = &self.change {
+            return Some(Diff::parse("", change).without_heading(&self.target()));
+        }
         let arguments = match &self.call.input {
             CallInput::Json(arguments) => arguments,
             CallInput::Text(patch) | CallInput::Broken(patch) => return Some(Diff::parse("", patch)),
@@ -239,6 +248,13 @@ pub(super) fn keep_ending(output: &mut String, more: &str) {
 pub(crate) fn last_lines(output: &str, most: usize) -> impl Iterator<Item = &str> {
     let lines: Vec<_> = output.trim_end().lines().rev().take(most).collect();
     lines.into_iter().rev().map(|line| line.trim_end().rsplit('\r').next().unwrap_or(line))
+}
+
+/// The reason in a denial, without the advice to the model.
+fn denial(text: &str) -> &str {
+    let reason = text.split("Do not work around").next().unwrap_or(text).trim_end();
+    let leads = ["Denied: ", "Denied by the user.", "Denied by the user, who says:\n"];
+    leads.iter().find_map(|lead| reason.strip_prefix(lead)).unwrap_or(reason)
 }
 
 fn quoted(text: &str, ink: Ink) -> Line {

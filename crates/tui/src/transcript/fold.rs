@@ -200,6 +200,9 @@ impl Conversation {
                     self.calls.iter_mut().find(|view| view.call.id == *call).map(|view| &mut view.output);
                 running.or(job).into_iter().for_each(|output| keep_ending(output, text));
             }
+            (Progress::Change { call, diff }, _) => {
+                self.call(call).into_iter().for_each(|view| view.change = Some(diff.clone()));
+            }
             (Progress::CacheBreak { cause }, _) => self.cache_break = Some(cause.clone()),
             (Progress::Warning { message }, _) => self.note(Ink::Warn, message),
             (_, None) => {}

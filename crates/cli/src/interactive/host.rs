@@ -1,0 +1,349 @@
+//! Serves one interactive client: opens sessions for it, carries out its messages, and passes their updates on.
+
+use std::rc::Rc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use drover_engine::{Reach, SandboxState, Saving, Store, Stored};
+use drover_model::Model;
+use drover_protocol::{
+    Autonomy, ClientMessage, Effort, Opening, Operation, Progress, Prompt, Query, Report, Sandboxing,
+    ServerMessage, Status, Update,
+};
+use drover_tui::Mailer;
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::live::{Live, Outfit, Ready, Unready};
+use super::reports;
+use crate::args::{AuthorityFlags, SessionFlags};
+use crate::exit::Failure;
+use crate::place::{self, Place};
+use crate::{auth, exec, models};
+
+pub(super) struct Host {
+    place: Rc<Place>,
+    flags: AuthorityFlags,
+    outfit: Outfit,
+    /// The session to carry on, as soon as there is a model.
+    earlier: Option<Stored>,
+    live: Option<Live>,
+    sandbox: Sandboxing,
+    /// What the client was last told.
+    status: Option<Status>,
+    /// Answers that are being worked out, while the session goes on.
+    errands: FuturesUnordered<LocalBoxFuture<'static, Result<Report, Failure>>>,
+    client: Mailer,
+}
+
+/// Why a message was not carried out.
+enum Fault {
+    /// The client is told, and goes on.
+    Passing(Failure),
+    /// No session is left to go on with.
+    Final(Failure),
+}
+
+impl<T: Into<Failure>> From<T> for Fault {
+    fn from(failure: T) -> Self {
+        Self::Passing(failure.into())
+    }
+}
+
+impl Host {
+    pub(super) fn new(
+        place: Place,
+        flags: AuthorityFlags,
+        outfit: Outfit,
+        earlier: Option<Stored>,
+        client: Mailer,
+    ) -> Self {
+        let (live, sandbox, status, errands) = Default::default();
+        Self { place: Rc::new(place), flags, outfit, earlier, live, sandbox, status, errands, client }
+    }
+
+    /// Returns when the client has gone, with nothing left running.
+    pub(super) async fn serve(mut self, mut inbox: UnboundedReceiver<ClientMessage>) -> Result<(), Failure> {
+        let mut outcome = match &self.place.options.settings.withheld {
+            Some(withheld) => {
+                let wants = withheld.wants.iter().map(|(key, value)| format!("{key}: {value}")).collect();
+                self.client.send(ServerMessage::TrustWanted { wants });
+                Ok(())
+            }
+            None => self.begin().await,
+        };
+        loop {
+            match outcome {
+                Ok(()) => {}
+                Err(Fault::Passing(failure)) => self.refuse(failure),
+                Err(Fault::Final(failure)) => return Err(failure),
+            }
+            outcome = tokio::select! {
+                message = inbox.recv() => match message {
+                    Some(message) => self.obey(message).await.map(|()| self.tell_status()),
+                    None => return self.close().await,
+                },
+                update = next_update(self.live.as_mut()) => update.map(|update| self.relay(update)).map_err(Fault::Final),
+                Some(report) = self.errands.next() => {
+                    report.map(|report| self.client.send(ServerMessage::Report(report))).map_err(Fault::Passing)
+                }
+            };
+        }
+    }
+
+    async fn obey(&mut self, message: ClientMessage) -> Result<(), Fault> {
+        match message {
+            ClientMessage::Operate(operation) => self.live()?.operate(operation),
+            ClientMessage::Prompt { text, pictures } => self.prompt(text, &pictures)?,
+            ClientMessage::Continue => self.live()?.session.carry_on(),
+            ClientMessage::Shell { command } => self.live()?.session.run_command(command),
+            ClientMessage::Aside { question } => {
+                let session = self.live()?.session.clone();
+                self.errands.push(Box::pin(async move {
+                    let answer = session.aside(&question).await.map_err(Failure::runtime)?;
+                    Ok(Report::Aside { question, answer })
+                }));
+            }
+            ClientMessage::StopJob { id } => {
+                self.live()?.gate.jobs().get(&id).iter().for_each(|job| job.stop())
+            }
+            ClientMessage::Rename { title } => self.live()?.session.rename(title)?,
+            ClientMessage::Open(opening) => self.switch(opening).await?,
+            ClientMessage::Rewind { turn, conversation, files } => {
+                self.rewind(turn, Reach { conversation, files }).await?;
+            }
+            ClientMessage::SetModel { model, effort } => self.set_model(model, effort).await?,
+            ClientMessage::SetAutonomy(level) => drop(self.place.authority.set_level(level)),
+            ClientMessage::SetSpecMode(on) => {
+                // The client has not waited for the answer, and must hear if it is no.
+                self.status = None;
+                self.set_spec_mode(on).await.inspect_err(|_| self.tell_status())?;
+            }
+            ClientMessage::SignIn { provider, key } => match sign_in(&provider, &key).await {
+                Ok(model) => self.set_model(model, None).await?,
+                Err(failure) if self.live.is_none() => self.want_model(failure),
+                Err(failure) => return Err(failure.into()),
+            },
+            ClientMessage::Trust(trusted) => self.trust(trusted).await?,
+            ClientMessage::Query(query) => self.look_up(query),
+        }
+        Ok(())
+    }
+
+    async fn trust(&mut self, trusted: bool) -> Result<(), Fault> {
+        if self.live.is_some() {
+            return Err(Failure::usage("trust is asked for only before the first session opens").into());
+        }
+        if let Some(withheld) = self.place.options.settings.withheld.as_ref().filter(|_| trusted) {
+            if let Err(error) = withheld.grant(&self.place.options.home) {
+                self.refuse(Failure::runtime(format!("cannot save the trust: {error}")));
+            }
+            self.place = Rc::new(Place::chosen(&self.flags, Saving::On).map_err(Fault::Final)?);
+        }
+        self.begin().await
+    }
+
+    /// Opens the first session, or asks for the model that it lacks.
+    async fn begin(&mut self) -> Result<(), Fault> {
+        if self.live.is_some() {
+            return Ok(());
+        }
+        let place = Rc::clone(&self.place);
+        let authority = &place.authority;
+        let (sandbox, ready) =
+            tokio::join!(authority.sandbox(), Ready::new(self.earlier.as_ref(), &place, &self.outfit));
+        let ready = match ready {
+            Ok(ready) => ready,
+            Err(Unready::NoModel(failure)) => {
+                self.want_model(failure);
+                return Ok(());
+            }
+            Err(Unready::Failed(failure)) => return Err(Fault::Final(failure)),
+        };
+        self.sandbox = match sandbox {
+            SandboxState::Full => Sandboxing::Full,
+            SandboxState::Weak { .. } => Sandboxing::Weak,
+            SandboxState::Off | SandboxState::Absent { .. } => Sandboxing::None,
+        };
+        if self.flags.auto.is_none() && !self.flags.skip_permissions_unsafe {
+            let usual = if self.sandbox == Sandboxing::None { Autonomy::Low } else { Autonomy::Medium };
+            authority.set_level(authority.preferred_level().unwrap_or(usual));
+        }
+        authority.attend();
+        self.open(ready).map_err(Fault::Final)?;
+        place.warnings().into_iter().for_each(|message| self.warn(message));
+        Ok(())
+    }
+
+    /// The open session stays open unless the other one is in order.
+    async fn switch(&mut self, opening: Opening) -> Result<(), Fault> {
+        let (store, open) = (Store::new(&self.place.options.home), self.live()?.gate.journal());
+        let saved = match opening {
+            Opening::New => None,
+            Opening::Fork if open.read(|state| state.in_turn()) => {
+                return Err(Failure::usage("a session is forked between turns. Wait, or interrupt it").into());
+            }
+            Opening::Fork => {
+                Some(store.fork(&self.saved("fork")?, self.place.workspace.dir(), Vec::new())?)
+            }
+            Opening::Resume { id } => {
+                let flags = SessionFlags { session_id: Some(id), ..SessionFlags::default() };
+                exec::earlier_session(&flags, &store, &self.place)?
+            }
+        };
+        if saved.as_ref().is_some_and(|saved| saved.id == open.id()) {
+            return Err(Failure::usage("that is the session that is open").into());
+        }
+        let ready = self.ready(saved.as_ref()).await?;
+        self.close().await.and_then(|()| self.open(ready)).map_err(Fault::Final)
+    }
+
+    async fn rewind(&mut self, turn: usize, reach: Reach) -> Result<(), Fault> {
+        let stored = self.saved("rewind")?;
+        self.close().await.map_err(Fault::Final)?;
+        let report = reports::rewind(&self.place, stored.clone(), turn, reach).await;
+        let ready = self.ready(Some(&stored)).await;
+        ready.and_then(|ready| self.open(ready)).map_err(Fault::Final)?;
+        report?.into_iter().for_each(|report| self.client.send(ServerMessage::Report(report)));
+        Ok(())
+    }
+
+    /// Flags start only the first session in spec mode.
+    async fn ready(&self, saved: Option<&Stored>) -> Result<Ready, Failure> {
+        let ready = Ready::new(saved, &self.place, &self.outfit).await;
+        ready
+            .map(Ready::in_logged_mode)
+            .map_err(|(Unready::NoModel(failure) | Unready::Failed(failure))| failure)
+    }
+
+    fn open(&mut self, ready: Ready) -> Result<(), Failure> {
+        let (live, entries) = ready.open(&self.place, &self.outfit)?;
+        self.client.send(ServerMessage::Opened { entries });
+        self.live = Some(live);
+        self.tell_status();
+        Ok(())
+    }
+
+    async fn close(&mut self) -> Result<(), Failure> {
+        // What is being worked out is about this session, and might write to its log.
+        self.errands.clear();
+        let Some(live) = self.live.take() else { return Ok(()) };
+        live.close().await?.into_iter().for_each(|update| self.client.send(ServerMessage::Update(update)));
+        Ok(())
+    }
+
+    fn prompt(&self, text: String, pictures: &[String]) -> Result<(), Failure> {
+        let (live, mut images) = (self.live()?, Vec::new());
+        let model = live.session.next_seat().client.model().clone();
+        for picture in pictures {
+            let bytes = BASE64_STANDARD.decode(picture).map_err(Failure::usage)?;
+            // The words are worth sending without it: a prompt may name a file just because it is broken.
+            match drover_host::image::prepare(bytes) {
+                _ if !model.accepts_images() => self.warn(format!("{} cannot see pictures", model.name())),
+                Ok(picture) => images.push(live.gate.journal().store_picture(&picture)?),
+                Err(error) => self.warn(format!("a picture is left out: {error}")),
+            }
+        }
+        live.operate(Operation::Prompt(Prompt { text, images, ..Prompt::default() }));
+        Ok(())
+    }
+
+    /// Later sessions of this run keep the choice.
+    async fn set_model(&mut self, name: String, effort: Option<Effort>) -> Result<(), Fault> {
+        if let Some(live) = &self.live {
+            let had = live.gate.journal().setup();
+            live.session.set_main(
+                self.outfit.seating(&self.place).seat(Some(&name), effort, had.as_deref()).await?,
+            )?;
+        }
+        (self.outfit.model.model, self.outfit.model.reasoning_effort) = (Some(name), effort);
+        self.begin().await
+    }
+
+    async fn set_spec_mode(&self, on: bool) -> Result<(), Failure> {
+        let session = &self.live()?.session;
+        if !on {
+            return Ok(session.end_spec()?);
+        }
+        let (main, had) = (session.main_seat(), self.live()?.gate.journal().setup());
+        let planner = self.outfit.seating(&self.place).planner(&main, None, had.as_deref()).await?;
+        let is_other =
+            (planner.client.model().name(), planner.effort) != (main.client.model().name(), main.effort);
+        Ok(session.start_spec(is_other.then_some(planner))?)
+    }
+
+    fn look_up(&mut self, query: Query) {
+        let session = self.live.as_ref().map(reports::Subject::of);
+        self.errands.push(reports::answer(query, Rc::clone(&self.place), session).boxed_local());
+    }
+
+    fn relay(&mut self, update: Update) {
+        let is_logged = matches!(update, Update::Entry(_));
+        self.client.send(ServerMessage::Update(update));
+        if is_logged {
+            self.tell_status();
+        }
+    }
+
+    fn tell_status(&mut self) {
+        let status = self.live.as_ref().map(|live| live.status(&self.place, self.sandbox));
+        if let Some(status) = status.filter(|status| self.status.as_ref() != Some(status)) {
+            self.client.send(ServerMessage::Status(self.status.insert(status).clone()));
+        }
+    }
+
+    fn want_model(&self, failure: Failure) {
+        let reason = if models::is_none_set_up(&failure) { String::new() } else { failure.message };
+        self.client.send(ServerMessage::ModelWanted { reason });
+    }
+
+    fn warn(&self, message: String) {
+        self.client.send(ServerMessage::Update(Update::Progress(Progress::Warning { message })));
+    }
+
+    fn refuse(&self, failure: Failure) {
+        self.client.send(ServerMessage::Failed { message: failure.message });
+    }
+
+    fn live(&self) -> Result<&Live, Failure> {
+        self.live.as_ref().ok_or_else(|| Failure::usage("no session is open yet"))
+    }
+
+    fn saved(&self, deed: &str) -> Result<Stored, Failure> {
+        self.live()?.stored().ok_or_else(|| Failure::usage(format!("there is nothing to {deed} yet")))
+    }
+}
+
+/// Never comes while no session is open.
+async fn next_update(live: Option<&mut Live>) -> Result<Update, Failure> {
+    let Some(live) = live else { return std::future::pending().await };
+    tokio::select! {
+        biased;
+        Some(update) = live.updates.recv() => Ok(update),
+        served = &mut live.serving => {
+            served.map_err(Failure::runtime)??;
+            Err(Failure::runtime("the session has ended"))
+        }
+    }
+}
+
+/// Stores the key unless the provider refuses it, and gives the provider's usual model.
+async fn sign_in(provider: &str, key: &str) -> Result<String, Failure> {
+    let (provider, key) = (auth::holder(provider)?, auth::tidy(key)?);
+    let name = drover_model::usual_model(provider).ok_or_else(|| {
+        Failure::usage(format!(
+            "{provider} has no usual model. Use `drover auth set {provider}`, and name one"
+        ))
+    })?;
+    let with_key = |variable: &str| match drover_model::key_variables_of(provider).any(|own| own == variable)
+    {
+        true => Some(key.to_owned()),
+        false => place::variable(variable),
+    };
+    if Model::resolve(&name, &with_key).map_err(Failure::usage)?.refuses_key().await {
+        return Err(Failure::usage(format!("{provider} refuses that key, so it is not stored")));
+    }
+    auth::keep(provider, key)?;
+    auth::outranked(provider).map_or(Ok(name), |news| Err(Failure::usage(news)))
+}
