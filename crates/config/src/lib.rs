@@ -1,6 +1,13 @@
-//! Settings, workspace trust and instruction files.
+//! Settings, workspace trust, instructions and extensions. Other tools' dialects are translated on load.
 
+mod agents;
+mod dialect;
+pub mod documents;
 pub mod edit;
+mod extensions;
+mod frontmatter;
+pub mod hooks;
+pub mod plugins;
 mod instructions;
 pub mod interface;
 mod json;
@@ -11,7 +18,10 @@ pub mod shield;
 mod text;
 mod trust;
 
-pub use instructions::{Instructions, load_instructions};
+pub use agents::AgentFile;
+pub use dialect::Dialect;
+pub use extensions::{Extensions, Origin, Problem, by_name};
+pub use instructions::{Instructions, Sourcebook};
 pub use json::parse_json;
 pub use layers::{Layer, SettingsError, Source, Sources};
 pub use settings::{ModelChoice, SearchService, Settings};

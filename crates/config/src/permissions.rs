@@ -18,6 +18,7 @@ pub use self::auggie::referee_name;
 pub use self::models::ModelPolicy;
 pub use self::sandbox::SandboxSettings;
 pub use self::saved::{describe, entry, save};
+use crate::dialect::Dialect;
 use crate::json::at;
 use crate::layers::{Layer, SettingsError, Source};
 
@@ -71,14 +72,8 @@ impl Permissions {
         let mut owned = BTreeSet::new();
         for (number, layer) in layers.iter().enumerate() {
             let mut reader = Reader { layer, anchors, into: &mut permissions };
-            let mut read = || {
-                reader.levels()?;
-                reader.droid(&mut owned)?;
-                reader.auggie(number)?;
-                reader.claude()?;
-                reader.sandbox(layers)
-            };
-            read().map_err(|reason| layer.fault(reason))?;
+            let read = [reader.levels(), reader.droid(&mut owned), reader.auggie(number), reader.claude(), reader.sandbox(layers)];
+            read.into_iter().try_for_each(|result| reader.tolerate(result)).map_err(|reason| layer.fault(reason))?;
         }
         permissions.settle_exceptions();
         let entries = DENYLIST.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
@@ -96,6 +91,17 @@ impl Permissions {
 }
 
 impl Reader<'_> {
+    /// A fault in another tool's file is that tool's to refuse. Here the rest of the file still counts.
+    fn tolerate(&mut self, result: Result<(), String>) -> Result<(), String> {
+        match result {
+            Err(reason) if self.layer.dialect != Dialect::Drover => {
+                self.into.warnings.push(format!("a rule in {} is skipped: {reason}", self.layer.path.display()));
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
     fn levels(&mut self) -> Result<(), String> {
         let file = &self.layer.value;
         let level = |key: &str| {

@@ -1,14 +1,19 @@
 //! Lays the settings' plain values over each other.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use drover_protocol::Effort;
 use serde_json::Value;
 
 use crate::json::{get, set};
-use crate::layers::{self, Layer, SettingsError, Sources};
 use crate::shield::ShieldSettings;
+use crate::dialect::{Dialect, Folder};
+use crate::extensions::Problem;
+use crate::layers::files::Shelf;
+use crate::layers::{self, Layer, Loaded, SettingsError, Source, Sources};
+use crate::plugins::Plugin;
 use crate::trust::Withheld;
 
 /// The settings in force. Keys that drover does not know are ignored.
@@ -34,6 +39,16 @@ pub struct Settings {
     pub shield: ShieldSettings,
     /// What the project's settings ask for, and do not get until the user trusts them.
     pub withheld: Option<Withheld>,
+    /// The files of other tools and of plugins that could not be read.
+    pub problems: Vec<Problem>,
+    pub plugins: Vec<Arc<Plugin>>,
+    /// The workspace's root.
+    pub project: PathBuf,
+    /// `--trust` was given.
+    pub trusts_project: bool,
+    pub(crate) user_home: Option<PathBuf>,
+    pub(crate) folders: Vec<Folder>,
+    pub(crate) finds_other_tools: bool,
     layers: Vec<Layer>,
 }
 
@@ -55,12 +70,37 @@ impl Settings {
     /// # Errors
     /// A file is broken, or the named one is missing.
     pub fn load(sources: &Sources) -> Result<Self, SettingsError> {
-        let (layers, withheld) = layers::read(sources)?;
-        let mut settings = Self { withheld, ..Self::default() };
+        let Loaded { shelf: Shelf { layers, faults }, withheld, mut folders, plugins, finds_other_tools } =
+            layers::read(sources)?;
+        // These two may be made while a session runs.
+        for (source, path) in [(Source::Project, sources.project.join(".drover")), (Source::User, sources.home.into())] {
+            if folders.iter().all(|folder| folder.path != path) && !path.exists() {
+                let place = folders.partition_point(|folder| folder.source < source);
+                folders.insert(place, Folder { path, dialect: Dialect::Drover, source });
+            }
+        }
+        let mut settings = Self {
+            withheld,
+            problems: faults.into_iter().map(SettingsError::problem).collect(),
+            plugins,
+            project: sources.project.into(),
+            trusts_project: sources.trust,
+            user_home: sources.user_home.map(PathBuf::from),
+            folders,
+            finds_other_tools,
+            ..Self::default()
+        };
         for layer in layers.iter().rev() {
             settings.take(&layer.value).map_err(|reason| layer.fault(reason))?;
         }
         Ok(Self { layers, ..settings })
+    }
+
+    /// Settings that hold nothing but one plugin.
+    pub fn with_plugin(plugin: &Arc<Plugin>) -> Self {
+        let (layers, faults) = plugin.layers(Source::User);
+        let problems = faults.into_iter().map(SettingsError::problem).collect();
+        Self { layers, problems, plugins: vec![Arc::clone(plugin)], project: plugin.root.clone(), ..Self::default() }
     }
 
     /// Each file that was read, the strongest first.

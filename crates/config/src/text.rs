@@ -30,3 +30,23 @@ pub fn read_text_from(source: impl Read) -> io::Result<String> {
     }
     Ok(text.replace("\r\n", "\n"))
 }
+
+/// As [`read_text`], for a file that goes to the model without being asked for. `root` is the workspace's.
+pub(crate) fn read_for_model(path: &Path, root: &Path) -> Result<String, String> {
+    let failed = |error: io::Error| error.to_string();
+    let mut metadata = path.symlink_metadata().map_err(failed)?;
+    if metadata.is_symlink() {
+        let real = path.canonicalize().map_err(failed)?;
+        // A cloned repository must not be able to send the user's keys to the model by linking to them.
+        if path.starts_with(root) && !real.starts_with(root) && !crate::extensions::is_markdown(&real) {
+            return Err(format!("it links to {}, which is outside the project and not Markdown", real.display()));
+        }
+        metadata = real.metadata().map_err(failed)?;
+    }
+    if metadata.is_file() { read_text(path).map_err(failed) } else { Err("it is not a regular file".into()) }
+}
+
+pub(crate) fn has_shebang(path: &Path) -> bool {
+    let mut start = [0; 2];
+    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"
+}

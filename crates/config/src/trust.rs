@@ -1,6 +1,7 @@
 //! Workspace trust: a project's settings may restrict at once, and do anything else only once the user agrees.
 //!
 //! Trust is given to what the settings asked for at the time, so a pull that asks for more is not trusted.
+//! The user's own settings for other tools wait too, until they agree once for each tool.
 
 use std::fs;
 use std::io;
@@ -8,12 +9,15 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
+use crate::dialect::Dialect;
 use crate::json::{at, get};
 use crate::layers::{Layer, Source, Sources};
 
 const FORMAT: u64 = 1;
 /// These only restrict, or cannot matter to safety. Whatever is not named here waits for trust.
-const HARMLESS: [&str; 17] = [
+const HARMLESS: [&str; 19] = [
+    "disabledSkills",
+    "disabledMcpjsonServers",
     "$schema",
     "commandDenylist",
     "commandBlocklist",
@@ -33,7 +37,8 @@ const HARMLESS: [&str; 17] = [
     "llmRequestTimeout",
 ];
 /// Switches, each with the position in which it restricts.
-const SWITCHES: [(&str, bool); 4] = [
+const SWITCHES: [(&str, bool); 5] = [
+    ("sandbox.confineHooks", true),
     ("sandbox.enabled", true),
     ("sandbox.failIfUnavailable", true),
     ("sandbox.allowUnsandboxedCommands", false),
@@ -42,24 +47,40 @@ const SWITCHES: [(&str, bool); 4] = [
 const SECTIONS: [&str; 5] =
     ["permissions", "permissionRules", "sandbox", "sandbox.filesystem", "sandbox.network"];
 
-/// What a project's settings ask for that needs the user's trust.
+/// What the settings ask for that needs the user's trust.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Withheld {
     pub project: PathBuf,
-    /// Each key, with its value.
+    /// Each key, with its value. A key that is not in drover's own settings also names its file.
     pub wants: Vec<(String, Value)>,
+    /// What to record for the project, unless it is trusted.
+    digests: Vec<Value>,
+    /// The folders and files of other tools, in the user's home, that wait.
+    tools: Vec<PathBuf>,
 }
 
 impl Withheld {
-    /// Trusts the project for as long as it asks for nothing else.
+    /// Trusts the project for as long as it asks for nothing else, and the user's other tools for good.
     ///
     /// # Errors
-    /// The record cannot be written.
+    /// A record cannot be written.
     pub fn grant(&self, home: &Path) -> io::Result<()> {
-        let path = record(home, &self.project);
-        let granted =
-            json!({"format": FORMAT, "project": self.project.to_string_lossy(), "wants": self.digests()});
-        crate::edit::replace(&path, format!("{granted:#}\n").as_bytes())
+        let write = |subject: &Path, wants: &[Value]| {
+            let granted = json!({"format": FORMAT, "project": subject.to_string_lossy(), "wants": wants});
+            crate::edit::replace(&record(home, subject), format!("{granted:#}\n").as_bytes())
+        };
+        self.tools.iter().try_for_each(|tool| write(tool, &[]))?;
+        if self.is_for_project() { write(&self.project, &self.digests) } else { Ok(()) }
+    }
+
+    /// Whether some of it is the project's, which `--trust` would let through.
+    pub fn is_for_project(&self) -> bool {
+        !self.digests.is_empty()
+    }
+
+    /// Whether some of it is the user's own, for other tools.
+    pub fn is_for_user(&self) -> bool {
+        !self.tools.is_empty()
     }
 
     /// The keys, each once.
@@ -67,22 +88,12 @@ impl Withheld {
         let keys: std::collections::BTreeSet<_> = self.wants.iter().map(|(key, _)| key.as_str()).collect();
         keys.into_iter().collect()
     }
+}
 
-    fn digests(&self) -> Vec<Value> {
-        self.wants
-            .iter()
-            .map(|(key, value)| blake3::hash(format!("{key}={value}").as_bytes()).to_string().into())
-            .collect()
-    }
-
-    fn is_granted(&self, home: &Path) -> bool {
-        let granted = fs::read(record(home, &self.project)).ok();
-        let granted =
-            granted.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok()).unwrap_or_default();
-        granted["wants"]
-            .as_array()
-            .is_some_and(|known| self.digests().iter().all(|want| known.contains(want)))
-    }
+/// The digests that were trusted for a project or a tool, if it has a record.
+fn granted(home: &Path, subject: &Path) -> Option<Vec<Value>> {
+    let mut record: Value = serde_json::from_slice(&fs::read(record(home, subject)).ok()?).ok()?;
+    record.get_mut("wants")?.as_array_mut().map(std::mem::take)
 }
 
 /// Takes a project's trust away. Returns whether it had any.
@@ -101,21 +112,43 @@ fn record(home: &Path, project: &Path) -> PathBuf {
     home.join("trust").join(format!("{}.json", &name[..32]))
 }
 
-/// Strips the project's layers of what needs trust, unless they have it.
+/// Strips layers of what needs trust, unless they have it.
 pub(crate) fn withhold(layers: &mut [Layer], sources: &Sources) -> Option<Withheld> {
-    let mut withheld = Withheld { project: sources.project.into(), wants: Vec::new() };
-    let sifted: Vec<_> = layers
-        .iter_mut()
-        .filter(|layer| layer.source == Source::Project)
-        .map(|layer| (sift("", &layer.value, &mut withheld.wants), layer))
-        .collect();
-    if withheld.wants.is_empty() || sources.trust || withheld.is_granted(sources.home) {
-        return None;
+    let (mut wants, mut sifted) = (Vec::new(), Vec::new());
+    for layer in layers.iter().filter(|layer| layer.source == Source::Project) {
+        sifted.push(sift_layer(layer, sources.project, "", &mut wants));
     }
-    for (value, layer) in sifted {
+    let digest = |(key, value): &(String, Value)| blake3::hash(format!("{key}={value}").as_bytes()).to_string().into();
+    let mut digests: Vec<Value> = wants.iter().map(digest).collect();
+    let is_granted = || granted(sources.home, sources.project).is_some_and(|known| digests.iter().all(|want| known.contains(want)));
+    if wants.is_empty() || sources.trust || is_granted() {
+        (wants, digests, sifted) = Default::default();
+    }
+    for (layer, value) in layers.iter_mut().filter(|layer| layer.source == Source::Project).zip(sifted) {
         (layer.value, layer.trusted) = (value, false);
     }
-    Some(withheld)
+    let mut tools = Vec::new();
+    for layer in layers.iter_mut().filter(|layer| layer.source == Source::User && layer.dialect != Dialect::Drover) {
+        let Some(user_home) = sources.user_home else { continue };
+        let tool = layer.path.ancestors().find(|path| path.parent() == Some(user_home)).unwrap_or(&layer.path);
+        let before = wants.len();
+        if granted(sources.home, tool).is_none() {
+            (layer.value, layer.trusted) = (sift_layer(layer, user_home, "~/", &mut wants), false);
+            tools.extend((wants.len() > before).then(|| tool.to_owned()));
+        }
+    }
+    (!wants.is_empty()).then(|| Withheld { project: sources.project.into(), wants, digests, tools })
+}
+
+/// `base` is the folder that `prefix` stands for in the name of the layer's file.
+fn sift_layer(layer: &Layer, base: &Path, prefix: &str, wants: &mut Vec<(String, Value)>) -> Value {
+    let before = wants.len();
+    let kept = sift("", &layer.value, wants);
+    if layer.dialect != Dialect::Drover {
+        let file = layer.path.strip_prefix(base).unwrap_or(&layer.path).display();
+        wants[before..].iter_mut().for_each(|(key, _)| *key += &format!(" in {prefix}{file}"));
+    }
+    kept
 }
 
 fn sift(section: &str, object: &Value, wants: &mut Vec<(String, Value)>) -> Value {
@@ -134,7 +167,7 @@ fn sift(section: &str, object: &Value, wants: &mut Vec<(String, Value)>) -> Valu
         {
             rules.iter().map(|rule| auggie_rule(&path, rule, wants)).collect()
         } else {
-            let is_empty = value.is_null() || value.as_array().is_some_and(Vec::is_empty);
+            let is_empty = value.is_null() || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty);
             wants.extend((!is_empty).then(|| (path, value.clone())));
             continue;
         };

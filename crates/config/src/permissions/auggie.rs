@@ -40,10 +40,10 @@ impl Reader<'_> {
     pub(super) fn auggie(&mut self, list: usize) -> Result<(), String> {
         let file = &self.layer.value;
         for (entry, number) in items(file, KEY).iter().chain(items(file, "tool-permissions")).zip(1..) {
-            let rules = self
-                .tool_rules(entry, number)
-                .map_err(|reason| format!("rule {number} of `{KEY}` {reason}"))?;
-            self.into.rules.extend(rules.into_iter().map(|rule| Rule { list: Some(list), ..rule }));
+            match self.tool_rules(entry, number) {
+                Ok(rules) => self.into.rules.extend(rules.into_iter().map(|rule| Rule { list: Some(list), ..rule })),
+                Err(reason) => self.tolerate(Err(format!("rule {number} of `{KEY}` {reason}")))?,
+            }
         }
         Ok(())
     }

@@ -29,8 +29,8 @@ impl Reader<'_> {
         let layer = self.layer;
         for (key, ruling) in LISTS {
             for text in texts(&layer.value, key)? {
-                self.spelled_rule(text, &ruling, key)
-                    .map_err(|reason| format!("`{text}` in `{key}`: {reason}"))?;
+                let read = self.spelled_rule(text, &ruling, key);
+                self.tolerate(read.map_err(|reason| format!("`{text}` in `{key}`: {reason}")))?;
             }
         }
         let word = |key| at(&layer.value, key).and_then(Value::as_str).map(str::to_ascii_lowercase);
