@@ -229,6 +229,9 @@ pub(crate) struct PlaceFlags {
     /// Trust the project's settings for this run, with all that they run or allow
     #[arg(long)]
     pub(crate) trust: bool,
+    /// Load the plugin in this folder, for this run (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub(crate) plugin_dir: Vec<PathBuf>,
 }
 
 #[derive(Debug, Args)]

@@ -76,6 +76,12 @@ pub(crate) async fn examine(place: &Place) -> Vec<Finding> {
     findings.extend(
         place.warnings().into_iter().map(|warning| Finding::new("settings", (Status::Warn, warning))),
     );
+    findings.extend(
+        place
+            .problems()
+            .iter()
+            .map(|problem| Finding::new("extensions", (Status::Warn, problem.to_string()))),
+    );
     findings.extend([
         Finding::new("home", home(&place.options.home)),
         Finding::new("model", model(place).await),

@@ -29,6 +29,7 @@ impl Exit {
             | StopCause::OutputLimit
             | StopCause::InvalidOutput
             | StopCause::ContextOverflow
+            | StopCause::Hook
             | StopCause::ProviderError => Self::Failed,
         }
     }

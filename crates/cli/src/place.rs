@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use drover_config::{Settings, Sources};
+use drover_config::{Problem, Settings, Sources};
 use drover_engine::{Authority, Equipment, Journal, Options, Saving, Terms, Toolbox};
 use drover_host::{Spill, Workspace};
 use drover_shield::{Secrets, Store};
@@ -14,6 +14,7 @@ use crate::exit::Failure;
 
 /// The folder for large outputs.
 pub(crate) const SPILL: &str = "spill";
+const SHOWN_PROBLEMS: usize = 3;
 
 /// The sandbox ends when this is dropped.
 pub(crate) struct Place {
@@ -71,11 +72,9 @@ impl Place {
     /// What the user asked for, in flags or settings, and does not get.
     pub(crate) fn warnings(&self) -> Vec<String> {
         let withheld = self.options.settings.withheld.iter().map(|withheld| {
-            format!(
-                "this project is not trusted, so its settings for {} are left out. \
-                See `drover policy trust`, or pass --trust",
-                withheld.keys().join(", ")
-            )
+            let remedy = if withheld.is_for_user() { "" } else { ", or pass --trust" };
+            let keys = withheld.keys().join(", ");
+            format!("these settings are not trusted yet, and are left out: {keys}. See `drover policy trust`{remedy}")
         });
         let cap = self.authority.cap();
         let capped =
@@ -83,8 +82,26 @@ impl Place {
         withheld.chain(capped).chain(self.authority.permissions().warnings.iter().cloned()).collect()
     }
 
+    /// Each file of skills, commands, agents, rules, hooks, plugins or other tools' settings that did not load whole.
+    pub(crate) fn problems(&self) -> Vec<Problem> {
+        let options = &self.options;
+        [&options.settings.problems[..], &options.hooks().problems, &options.extensions().problems].concat()
+    }
+
+    /// The warnings, and the first few problems. A user with many is not told of each on every run.
+    pub(crate) fn notices(&self) -> Vec<String> {
+        let problems = self.problems();
+        let more = problems.len().checked_sub(SHOWN_PROBLEMS).filter(|more| *more > 0);
+        let more = more.map(|more| format!("{more} more such problem(s). `drover doctor` lists them"));
+        self.warnings()
+            .into_iter()
+            .chain(problems.iter().take(SHOWN_PROBLEMS).map(Problem::to_string))
+            .chain(more)
+            .collect()
+    }
+
     pub(crate) fn warn(&self) {
-        self.warnings().iter().for_each(|warning| crate::terminal::note(&format!("warning: {warning}")));
+        self.notices().iter().for_each(|warning| crate::terminal::note(&format!("warning: {warning}")));
     }
 
     /// A tool that a rule denies outright is left out, so that the model spends nothing on it.
@@ -114,6 +131,7 @@ pub(crate) fn options(settings: Settings, scratch: Option<&Path>) -> Result<Opti
         scratch: scratch.unwrap_or(&home).into(),
         home,
         secrets: secrets(),
+        discoveries: Default::default(),
         env: variable,
     })
 }
@@ -128,8 +146,11 @@ pub(crate) fn secrets() -> Secrets {
 /// Every layer of settings for work in `dir`.
 pub(crate) fn settings(dir: &Path, flags: &PlaceFlags) -> Result<Settings, Failure> {
     let managed = std::env::var_os("DROVER_MANAGED_SETTINGS").filter(|path| !path.is_empty());
+    let user_home = std::env::home_dir();
     let sources = Sources {
         home: &home()?,
+        user_home: user_home.as_deref(),
+        plugin_dirs: &flags.plugin_dir,
         project: &drover_host::git::root_of(dir),
         named: flags.settings.as_deref(),
         managed: managed.as_ref().map(Path::new),

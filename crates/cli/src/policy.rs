@@ -97,8 +97,13 @@ async fn check(command: String, json: bool, flags: &AuthorityFlags) -> Result<Ex
 
 fn trust(withheld: &Withheld, yes: bool) -> Result<Exit, Failure> {
     let project = withheld.project.display();
+    let heading = match (withheld.is_for_project(), withheld.is_for_user()) {
+        (true, false) => format!("The settings of {project} ask for:"),
+        (true, true) => format!("The settings of {project}, and yours for other tools, ask for:"),
+        (false, _) => "Your settings for other tools ask for:".into(),
+    };
     let wants = withheld.wants.iter().map(|(key, value)| format!("  {key}: {value}"));
-    terminal::print_lines([format!("The settings of {project} ask for:")].into_iter().chain(wants))?;
+    terminal::print_lines([heading].into_iter().chain(wants))?;
     if !yes && !terminal::is_attended() {
         return Err(Failure::usage("there is no terminal to ask at. Add --yes to trust them"));
     }
@@ -109,5 +114,5 @@ fn trust(withheld: &Withheld, yes: bool) -> Result<Exit, Failure> {
     withheld
         .grant(&place::home()?)
         .map_err(|error| Failure::runtime(format!("cannot save the trust: {error}")))?;
-    terminal::print_lines(["Trusted, until the settings ask for something else."])
+    terminal::print_lines(["Trusted. A project waits again if its settings ask for something else."])
 }

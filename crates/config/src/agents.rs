@@ -39,8 +39,22 @@ pub struct AgentFile {
 }
 
 impl AgentFile {
+    /// # Errors
+    /// Why a file with this text would not load whole.
+    pub fn check(text: &str) -> Result<(), String> {
+        let (dialect, source, mut faults) = (crate::Dialect::Drover, crate::Source::Project, Vec::new());
+        let origin = Origin { path: Default::default(), dialect, source, plugin: None, shadowed_by: None };
+        let parsed = Self::parse("", text, origin, &mut faults);
+        parsed.err().or(faults.pop()).map_or(Ok(()), |fault| Err(fault.reason))
+    }
+
     /// `name` comes from its path. What is left out goes to `notes`.
-    pub(crate) fn parse(name: &str, text: &str, origin: Origin, notes: &mut Vec<Fault>) -> Result<Self, Fault> {
+    pub(crate) fn parse(
+        name: &str,
+        text: &str,
+        origin: Origin,
+        notes: &mut Vec<Fault>,
+    ) -> Result<Self, Fault> {
         let front = Frontmatter::parse(text)?;
         if front.body.is_empty() {
             return Err(Fault { line: 1, reason: "it has no prompt below the frontmatter".into() });
@@ -50,16 +64,23 @@ impl AgentFile {
         }
         let mut tools = |keys: &[&str]| -> Result<Option<Vec<String>>, Fault> {
             let Some(field) = front.field(keys)? else { return Ok(None) };
-            let (known, unknown): (Vec<_>, Vec<_>) = field.list().into_iter().partition(|name| !native_tools(name).is_empty());
+            let (known, unknown): (Vec<_>, Vec<_>) =
+                field.list().into_iter().partition(|name| !native_tools(name).is_empty());
             if !unknown.is_empty() {
-                notes.push(field.fault(&format!("names what drover has no tool for: {}", unknown.join(", "))));
+                notes
+                    .push(field.fault(&format!("names what drover has no tool for: {}", unknown.join(", "))));
             }
             Ok(Some(known.iter().flat_map(|name| native_tools(name)).collect()))
         };
         let (allowed, disallowed) = (tools(&["tools"])?, tools(&["disallowedTools", "disabled_tools"])?);
         let is = |key, word: &str| Ok(front.word(&[key])?.is_some_and(|own| own.eq_ignore_ascii_case(word)));
         let count = |field: &crate::frontmatter::Field| {
-            field.word().parse().ok().filter(|count| *count > 0).ok_or_else(|| field.fault("must be a number above 0"))
+            field
+                .word()
+                .parse()
+                .ok()
+                .filter(|count| *count > 0)
+                .ok_or_else(|| field.fault("must be a number above 0"))
         };
         Ok(Self {
             name: origin.qualified(&slug(&front.word(&["name"])?.unwrap_or_else(|| name.into()))),
@@ -91,7 +112,10 @@ fn servers(front: &Frontmatter, notes: &mut Vec<Fault>) -> Result<Option<Vec<Str
         _ => return Ok(Some(field.list())),
     };
     if !items.iter().all(Value::is_string) {
-        notes.push(field.fault("defines a server, which is left out. Add it with `drover mcp add`, and name it here"));
+        notes
+            .push(field.fault(
+                "defines a server, which is left out. Add it with `drover mcp add`, and name it here",
+            ));
     }
     let names = items.iter().flat_map(|item| match item {
         Value::Object(inline) => inline.keys().cloned().collect(),
@@ -106,5 +130,9 @@ fn schema(front: &Frontmatter) -> Result<Option<Value>, Fault> {
         Value::String(text) => crate::parse_json(&text).unwrap_or_default(),
         value => value,
     };
-    if schema.is_object() { Ok(Some(schema)) } else { Err(field.fault("must be a JSON Schema, in YAML or JSON")) }
+    if schema.is_object() {
+        Ok(Some(schema))
+    } else {
+        Err(field.fault("must be a JSON Schema, in YAML or JSON"))
+    }
 }

@@ -108,14 +108,21 @@ pub(crate) fn native_tools(name: &str) -> Vec<String> {
         return vec![format!("mcp__{server}__{tool}")];
     }
     if let Some(rest) = name.strip_prefix("mcp__") {
-        return vec![if rest.contains("__") || rest.ends_with('*') { name.into() } else { format!("{name}__*") }];
+        return vec![if rest.contains("__") || rest.ends_with('*') {
+            name.into()
+        } else {
+            format!("{name}__*")
+        }];
     }
     // `edit` is the category, and `Edit` the tool.
     if let Some((_, tools)) = CATEGORIES.iter().find(|(category, _)| *category == name) {
         return tools.iter().map(|&tool| tool.into()).collect();
     }
     let is_named = |row: &&(&str, &str, &str)| {
-        [row.0, row.1, row.2].iter().flat_map(|names| names.split(' ')).any(|own| own.eq_ignore_ascii_case(name))
+        [row.0, row.1, row.2]
+            .iter()
+            .flat_map(|names| names.split(' '))
+            .any(|own| own.eq_ignore_ascii_case(name))
     };
     let mut tools: Vec<String> = TOOLS.iter().filter(is_named).map(|row| row.0.into()).collect();
     // Models that edit by patch have no other way.

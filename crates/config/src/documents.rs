@@ -53,14 +53,21 @@ pub struct Document {
 
 impl Document {
     /// `name` comes from its path, and `root` is the workspace's.
-    pub(crate) fn parse(kind: Kind, name: &str, text: &str, origin: Origin, root: &Path) -> Result<Self, Fault> {
+    pub(crate) fn parse(
+        kind: Kind,
+        name: &str,
+        text: &str,
+        origin: Origin,
+        root: &Path,
+    ) -> Result<Self, Fault> {
         let front = Frontmatter::parse(text)?;
         let is_program = kind == Kind::Command && text.starts_with("#!");
         if front.body.is_empty() && kind != Kind::Rule && front.text(&["description"])?.is_none() {
             return Err(Fault { line: 1, reason: "it is empty".into() });
         }
         // A skill in a folder of Claude Code's is called by that folder, and its `name` is only a label.
-        let is_self_named = kind == Kind::Skill && (origin.dialect != Dialect::Claude || origin.plugin.is_some());
+        let is_self_named =
+            kind == Kind::Skill && (origin.dialect != Dialect::Claude || origin.plugin.is_some());
         let name = front.word(&["name"])?.filter(|_| is_self_named).unwrap_or_else(|| name.into());
         let described = front.text(&["description"])?;
         let occasion = front.text(&["when_to_use"])?.map(|when| format!(" {when}")).unwrap_or_default();
@@ -103,7 +110,9 @@ impl Document {
     /// The file has gone or been spoiled since it was found.
     pub fn body(&self) -> Result<String, String> {
         let text = crate::read_text(&self.origin.path).map_err(|error| error.to_string());
-        let body = |text: String| Frontmatter::parse(&text).map(|front| front.body.into()).map_err(|fault| fault.reason);
+        let body = |text: String| {
+            Frontmatter::parse(&text).map(|front| front.body.into()).map_err(|fault| fault.reason)
+        };
         text.and_then(body).map_err(|reason| format!("cannot read {}: {reason}", self.origin.path.display()))
     }
 }
@@ -121,7 +130,9 @@ fn activation(front: &Frontmatter, described: bool, scoped: bool) -> Result<(boo
         "always_apply" | "always" => Ok((true, false)),
         "agent_requested" | "auto" => Ok((false, true)),
         "manual" => Ok((false, false)),
-        other => Err(field.fault(&format!("is {other}, but must be always_apply, agent_requested or manual"))),
+        other => {
+            Err(field.fault(&format!("is {other}, but must be always_apply, agent_requested or manual")))
+        }
     }
 }
 
@@ -145,15 +156,17 @@ pub(crate) fn effort(front: &Frontmatter) -> Result<Option<Effort>, Fault> {
     match field.word().to_ascii_lowercase().as_str() {
         "inherit" | "dynamic" | "true" => Ok(None),
         "false" => Ok(Some(Effort::Off)),
-        word => serde_json::from_value(word.into())
-            .map_err(|_| field.fault(&format!("is {word}, but must be off, minimal, low, medium, high, xhigh or max"))),
+        word => serde_json::from_value(word.into()).map_err(|_| {
+            field.fault(&format!("is {word}, but must be off, minimal, low, medium, high, xhigh or max"))
+        }),
     }
 }
 
 /// A name that can be typed after a slash, and used for a file.
 pub fn slug(name: &str) -> String {
     let words: Vec<_> = name.split_whitespace().collect();
-    let kept = words.join("-").to_lowercase().replace(|c: char| !(c.is_alphanumeric() || "-_:.".contains(c)), "");
+    let kept =
+        words.join("-").to_lowercase().replace(|c: char| !(c.is_alphanumeric() || "-_:.".contains(c)), "");
     kept[..kept.floor_char_boundary(100)].into()
 }
 

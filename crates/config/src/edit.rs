@@ -16,9 +16,20 @@ use crate::layers::{SettingsError, object};
 /// # Errors
 /// The file is broken, and is left as it is, or it cannot be written.
 pub fn set(path: &Path, key: &str, value: &Value) -> Result<(), SettingsError> {
-    change(path, key, |_, parent, name| match property(parent, name) {
-        Some(property) => property.set_value(input(value)),
-        None => drop(parent.append(name, input(value))),
+    let (section, name) = key.rsplit_once('.').unwrap_or(("", key));
+    set_entry(path, section, name, Some(value))
+}
+
+/// Sets or removes the entry `name`, which may have dots in it, of the object under the dotted key `section`.
+///
+/// # Errors
+/// As for [`set`].
+pub fn set_entry(path: &Path, section: &str, name: &str, value: Option<&Value>) -> Result<(), SettingsError> {
+    change(path, section, |_, parent| match (property(parent, name), value) {
+        (Some(property), Some(value)) => property.set_value(input(value)),
+        (Some(property), None) => property.remove(),
+        (None, Some(value)) => drop(parent.append(name, input(value))),
+        (None, None) => {}
     })
 }
 
@@ -27,7 +38,8 @@ pub fn set(path: &Path, key: &str, value: &Value) -> Result<(), SettingsError> {
 /// # Errors
 /// As for [`set`].
 pub fn append(path: &Path, key: &str, item: &Value) -> Result<(), SettingsError> {
-    change(path, key, |file, parent, name| {
+    let (section, name) = key.rsplit_once('.').unwrap_or(("", key));
+    change(path, section, |file, parent| {
         let before = items(file, key);
         let whole = || CstInputValue::Array(before.iter().chain([item]).map(input).collect());
         match property(parent, name) {
@@ -41,7 +53,7 @@ pub fn append(path: &Path, key: &str, item: &Value) -> Result<(), SettingsError>
     })
 }
 
-fn change(path: &Path, key: &str, apply: impl FnOnce(&Value, &CstObject, &str)) -> Result<(), SettingsError> {
+fn change(path: &Path, sections: &str, apply: impl FnOnce(&Value, &CstObject)) -> Result<(), SettingsError> {
     let changed = || -> Result<(), Box<dyn std::error::Error>> {
         let folder = path.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
@@ -57,14 +69,13 @@ fn change(path: &Path, key: &str, apply: impl FnOnce(&Value, &CstObject, &str)) 
             return Err("it has characters that cannot be read; save it as UTF-8".into());
         }
         let (file, root) = (object(&text)?, CstRootNode::parse(&text, &ParseOptions::default())?);
-        let (sections, name) = key.rsplit_once('.').unwrap_or(("", key));
         let mut parent = root.object_value_or_set();
         for section in sections.split_terminator('.') {
             let found = property(&parent, section);
             parent =
                 found.unwrap_or_else(|| parent.append(section, CstInputValue::Null)).object_value_or_set();
         }
-        apply(&file, &parent, name);
+        apply(&file, &parent);
         let mark = if encoding_rs::Encoding::for_bom(&bytes).is_some() { "\u{feff}" } else { "" };
         Ok(replace(path, format!("{mark}{root}").as_bytes())?)
     };

@@ -74,17 +74,25 @@ impl fmt::Display for Problem {
 
 impl Extensions {
     pub fn find(settings: &Settings) -> Self {
-        let mut search = Search { found: Self::default(), root: &settings.project, entries_left: MOST_ENTRIES };
+        let mut search =
+            Search { found: Self::default(), root: &settings.project, entries_left: MOST_ENTRIES };
         for Folder { path, dialect, source } in settings.folders.iter().cloned() {
             search.folder(&Origin { path, dialect, source, plugin: None, shadowed_by: None });
         }
         for plugin in &settings.plugins {
             let (path, dialect, source) = (plugin.root.clone(), plugin.dialect, Source::User);
-            search.plugin(plugin, &Origin { path, dialect, source, plugin: Some(Arc::clone(plugin)), shadowed_by: None });
+            search.plugin(
+                plugin,
+                &Origin { path, dialect, source, plugin: Some(Arc::clone(plugin)), shadowed_by: None },
+            );
         }
         let mut found = search.found;
         let layers = settings.layers().iter();
-        let off: Vec<_> = layers.flat_map(|layer| items(&layer.value, "disabledSkills")).filter_map(Value::as_str).map(slug).collect();
+        let off: Vec<_> = layers
+            .flat_map(|layer| items(&layer.value, "disabledSkills"))
+            .filter_map(Value::as_str)
+            .map(slug)
+            .collect();
         found.documents.retain(|document| !off.contains(&document.name));
         // A rule that nobody calls by name hides nothing.
         let named = found.documents.iter_mut().filter(|own| !own.always && own.paths.is_empty());
@@ -100,7 +108,10 @@ impl Extensions {
 
     /// The document of this name, or the only one that has it after a namespace.
     pub fn document(&self, name: &str, is_eligible: impl Fn(&Document) -> bool) -> Option<&Document> {
-        by_name(self.active().filter(|document| is_eligible(document)).map(|own| (own.name.as_str(), own)), name)
+        by_name(
+            self.active().filter(|document| is_eligible(document)).map(|own| (own.name.as_str(), own)),
+            name,
+        )
     }
 }
 
@@ -138,9 +149,13 @@ impl Search<'_> {
         self.skill(origin, &plugin.name);
         self.folder(origin);
         let is_usual = |path: &PathBuf| {
-            path == &plugin.root || ["skills", "commands", "agents", "droids"].iter().any(|name| path.starts_with(plugin.root.join(name)))
+            path == &plugin.root
+                || ["skills", "commands", "agents", "droids"]
+                    .iter()
+                    .any(|name| path.starts_with(plugin.root.join(name)))
         };
-        let further = |key| plugin.paths(key).into_iter().filter(|path| !is_usual(path)).map(|path| origin.at(path));
+        let further =
+            |key| plugin.paths(key).into_iter().filter(|path| !is_usual(path)).map(|path| origin.at(path));
         for origin in further("skills") {
             if !self.skill(&origin, &stem(&origin.path)) {
                 self.skills(&origin, 0);
@@ -153,7 +168,8 @@ impl Search<'_> {
     /// Skills may be sorted into folders.
     fn skills(&mut self, origin: &Origin, depth: usize) {
         for path in self.entries(&origin.path) {
-            let (name, origin) = (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), origin.at(path));
+            let (name, origin) =
+                (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), origin.at(path));
             if self.skill(&origin, &name) {
                 continue;
             }
@@ -162,14 +178,21 @@ impl Search<'_> {
             } else if !origin.path.exists() {
                 self.problem(&origin.path, None, "it is a link to nothing".into());
             } else if depth < 2 && is_markdown(&origin.path) && !name.eq_ignore_ascii_case("README.md") {
-                self.problem(&origin.path, None, "a skill is a folder that has a SKILL.md, so this file is not one".into());
+                self.problem(
+                    &origin.path,
+                    None,
+                    "a skill is a folder that has a SKILL.md, so this file is not one".into(),
+                );
             }
         }
     }
 
     /// Returns whether the folder is a skill.
     fn skill(&mut self, origin: &Origin, name: &str) -> bool {
-        let file = SKILL_FILES.iter().map(|file| origin.path.join(file)).find(|path| path.symlink_metadata().is_ok());
+        let file = SKILL_FILES
+            .iter()
+            .map(|file| origin.path.join(file))
+            .find(|path| path.symlink_metadata().is_ok());
         file.map(|path| self.document(Kind::Skill, name, origin.at(path))).is_some()
     }
 
@@ -191,7 +214,9 @@ impl Search<'_> {
     fn agents(&mut self, origin: &Origin) {
         for (_, path) in self.files(&origin.path, 0).into_iter().filter(|(_, path)| is_markdown(path)) {
             let mut notes = Vec::new();
-            let agent = self.load(&path, |text| AgentFile::parse(&stem(&path), text, origin.at(path.clone()), &mut notes));
+            let agent = self.load(&path, |text| {
+                AgentFile::parse(&stem(&path), text, origin.at(path.clone()), &mut notes)
+            });
             self.found.agents.extend(agent);
             notes.into_iter().for_each(|Fault { line, reason }| self.problem(&path, Some(line), reason));
         }
@@ -199,7 +224,8 @@ impl Search<'_> {
 
     fn load<T>(&mut self, path: &Path, parse: impl FnOnce(&str) -> Result<T, Fault>) -> Option<T> {
         let text = text::read_for_model(path, self.root).map_err(|reason| (None, reason));
-        let parsed = text.and_then(|text| parse(&text).map_err(|Fault { line, reason }| (Some(line), reason)));
+        let parsed =
+            text.and_then(|text| parse(&text).map_err(|Fault { line, reason }| (Some(line), reason)));
         parsed.map_err(|(line, reason)| self.problem(path, line, format!("not loaded: {reason}"))).ok()
     }
 
@@ -214,7 +240,11 @@ impl Search<'_> {
                 files.extend((!stem(&path).eq_ignore_ascii_case("README")).then(|| (stem(&path), path)));
             } else if depth < DEEPEST {
                 let space = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-                files.extend(self.files(&path, depth + 1).into_iter().map(|(name, path)| (format!("{space}:{name}"), path)));
+                files.extend(
+                    self.files(&path, depth + 1)
+                        .into_iter()
+                        .map(|(name, path)| (format!("{space}:{name}"), path)),
+                );
             }
         }
         files
@@ -227,7 +257,11 @@ impl Search<'_> {
         paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         self.entries_left -= paths.len();
         if self.entries_left == 0 && !paths.is_empty() {
-            self.problem(folder, None, format!("the search stops here, after {MOST_ENTRIES} files and folders"));
+            self.problem(
+                folder,
+                None,
+                format!("the search stops here, after {MOST_ENTRIES} files and folders"),
+            );
         }
         paths
     }
@@ -242,5 +276,6 @@ fn stem(path: &Path) -> String {
 }
 
 pub(crate) fn is_markdown(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ["md", "mdx", "mdc"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
+    path.extension()
+        .is_some_and(|ending| ["md", "mdx", "mdc"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
 }

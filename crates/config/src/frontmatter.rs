@@ -60,9 +60,15 @@ impl<'a> Frontmatter<'a> {
 
     /// The first of these keys that has a value. Letter case, `-` and `_` make no difference.
     pub(crate) fn field(&self, keys: &[&str]) -> Result<Option<&Field<'a>>, Fault> {
-        let plain = |key: &'_ str| key.bytes().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase()).collect::<Vec<_>>();
+        let plain = |key: &'_ str| {
+            key.bytes()
+                .filter(u8::is_ascii_alphanumeric)
+                .map(|byte| byte.to_ascii_lowercase())
+                .collect::<Vec<_>>()
+        };
         for key in keys {
-            let mut given = self.fields.iter().filter(|field| plain(field.key) == plain(key) && !field.is_empty());
+            let mut given =
+                self.fields.iter().filter(|field| plain(field.key) == plain(key) && !field.is_empty());
             let Some(first) = given.next() else { continue };
             return match given.find(|again| again.raw.trim() != first.raw.trim()) {
                 Some(again) => Err(again.fault(&format!("was given another value on line {}", first.line))),
@@ -102,8 +108,11 @@ impl Field<'_> {
 
     pub(crate) fn value(&self) -> Result<Value, Fault> {
         let parsed = serde_saphyr::from_str::<Value>(&format!("value: {}\n", self.raw));
-        let brief = |error: serde_saphyr::Error| error.to_string().lines().next().unwrap_or_default().to_owned();
-        parsed.map(|mut map| map["value"].take()).map_err(|error| self.fault(&format!("is not valid YAML: {}", brief(error))))
+        let brief =
+            |error: serde_saphyr::Error| error.to_string().lines().next().unwrap_or_default().to_owned();
+        parsed
+            .map(|mut map| map["value"].take())
+            .map_err(|error| self.fault(&format!("is not valid YAML: {}", brief(error))))
     }
 
     fn is_empty(&self) -> bool {
@@ -127,7 +136,10 @@ impl Field<'_> {
     /// A YAML list, or words between commas or spaces. What is in brackets stays in one piece.
     pub(crate) fn list(&self) -> Vec<String> {
         let items = self.raw.trim_start().starts_with(['[', '-']).then(|| self.value().ok()).flatten();
-        let texts = items.as_ref().and_then(Value::as_array).and_then(|items| items.iter().map(Value::as_str).collect::<Option<Vec<_>>>());
+        let texts = items
+            .as_ref()
+            .and_then(Value::as_array)
+            .and_then(|items| items.iter().map(Value::as_str).collect::<Option<Vec<_>>>());
         if let Some(texts) = texts {
             return texts.into_iter().map(|text| unquoted(text).into()).collect();
         }
@@ -144,7 +156,11 @@ impl Field<'_> {
             };
             depth == 0 && (matches!(c, ',' | ';') || c.is_whitespace())
         });
-        parts.map(|part| part.trim_matches(QUOTES)).filter(|part| !part.is_empty()).map(str::to_owned).collect()
+        parts
+            .map(|part| part.trim_matches(QUOTES))
+            .filter(|part| !part.is_empty())
+            .map(str::to_owned)
+            .collect()
     }
 }
 
@@ -157,7 +173,8 @@ fn is_fence(line: &str) -> bool {
 fn key_of(line: &str) -> Option<(&str, &str)> {
     let (key, raw) = line.split_once(':')?;
     let key = unquoted(key);
-    let is_key = key.starts_with(char::is_alphabetic) && key.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+    let is_key =
+        key.starts_with(char::is_alphabetic) && key.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
     (is_key && !raw.starts_with("//")).then_some((key, raw.trim()))
 }
 
@@ -217,7 +234,12 @@ mod tests {
 
     #[test]
     fn a_fault_has_its_line() {
-        for (text, line) in [("\n---\na: no", 2), ("---\nwords\n---", 2), ("---\n\na: maybe\n---", 3), ("---\na: no\na: yes\n---", 3)] {
+        for (text, line) in [
+            ("\n---\na: no", 2),
+            ("---\nwords\n---", 2),
+            ("---\n\na: maybe\n---", 3),
+            ("---\na: no\na: yes\n---", 3),
+        ] {
             let flag = Frontmatter::parse(text).and_then(|front| front.flag(&["a"]));
             assert_eq!(flag.unwrap_err().line, line, "{text}");
         }

@@ -73,7 +73,8 @@ impl Pattern {
         let text = texts(object, key)?.join("|");
         let body = text.strip_prefix("mcp:").unwrap_or(&text);
         if !matches!(body, "*" | "") {
-            fancy_regex::Expr::parse_tree(body).map_err(|error| format!("`{key}` is not a valid pattern: {error}"))?;
+            fancy_regex::Expr::parse_tree(body)
+                .map_err(|error| format!("`{key}` is not a valid pattern: {error}"))?;
         }
         Ok(Self { text, regex: OnceLock::new() })
     }
@@ -84,7 +85,12 @@ impl Pattern {
 
     fn is_found_in(&self, text: &str) -> bool {
         let compile = || Regex::new(self.text.strip_prefix("mcp:").unwrap_or(&self.text)).ok();
-        self.takes_all() || self.regex.get_or_init(compile).as_ref().is_some_and(|regex| regex.is_match(text).unwrap_or(true))
+        self.takes_all()
+            || self
+                .regex
+                .get_or_init(compile)
+                .as_ref()
+                .is_some_and(|regex| regex.is_match(text).unwrap_or(true))
     }
 
     fn matches(&self, name: &str) -> bool {
@@ -101,21 +107,40 @@ impl Hooks {
     pub fn gather(layers: &[Layer]) -> Self {
         let says = |layer: &Layer, key: &str| flag(&layer.value, key) == Ok(Some(true));
         let is_managed = |layer: &Layer| layer.source == Source::Managed;
-        let only_managed = layers.iter().any(|layer| is_managed(layer) && says(layer, "allowManagedHooksOnly"));
-        let switches: Vec<_> = layers.iter().filter(|layer| says(layer, "hooksDisabled") || says(layer, "disableAllHooks")).collect();
-        let mut hooks = Self { confined: layers.iter().any(|layer| says(layer, "sandbox.confineHooks")), ..Self::default() };
+        let only_managed =
+            layers.iter().any(|layer| is_managed(layer) && says(layer, "allowManagedHooksOnly"));
+        let switches: Vec<_> = layers
+            .iter()
+            .filter(|layer| says(layer, "hooksDisabled") || says(layer, "disableAllHooks"))
+            .collect();
+        let mut hooks = Self {
+            confined: layers.iter().any(|layer| says(layer, "sandbox.confineHooks")),
+            ..Self::default()
+        };
         for layer in layers {
             // Another tool's switch is for that tool's hooks.
             let reaches = |switch: &&Layer| {
-                [Dialect::Drover, layer.dialect].contains(&switch.dialect) && (is_managed(switch) || !is_managed(layer))
+                [Dialect::Drover, layer.dialect].contains(&switch.dialect)
+                    && (is_managed(switch) || !is_managed(layer))
             };
-            let Some(events) = get(&layer.value, "hooks").filter(|_| !switches.iter().any(reaches)) else { continue };
+            let Some(events) = get(&layer.value, "hooks").filter(|_| !switches.iter().any(reaches)) else {
+                continue;
+            };
             match events.as_object() {
                 _ if only_managed && !is_managed(layer) => {
-                    hooks.report(layer, "hooks", "its hooks do not run: the managed settings have `allowManagedHooksOnly`".into());
+                    hooks.report(
+                        layer,
+                        "hooks",
+                        "its hooks do not run: the managed settings have `allowManagedHooksOnly`".into(),
+                    );
                 }
-                Some(named) => named.keys().filter(|key| !NOT_EVENTS.contains(&key.as_str())).for_each(|name| hooks.event(layer, events, name)),
-                None => hooks.report(layer, "hooks", "`hooks` must be an object that maps events to lists".into()),
+                Some(named) => named
+                    .keys()
+                    .filter(|key| !NOT_EVENTS.contains(&key.as_str()))
+                    .for_each(|name| hooks.event(layer, events, name)),
+                None => {
+                    hooks.report(layer, "hooks", "`hooks` must be an object that maps events to lists".into())
+                }
             }
         }
         hooks
@@ -131,7 +156,11 @@ impl Hooks {
         };
         for group in items(events, name) {
             // A handler may stand where its group should.
-            let handlers = if get(group, "hooks").is_some() { items(group, "hooks") } else { std::slice::from_ref(group) };
+            let handlers = if get(group, "hooks").is_some() {
+                items(group, "hooks")
+            } else {
+                std::slice::from_ref(group)
+            };
             for handler in handlers {
                 match Hook::parse(trigger, group, handler, layer) {
                     Ok(hook) => self.all.push(hook),
@@ -148,13 +177,19 @@ impl Hooks {
 
 impl Hook {
     fn parse(trigger: Trigger, group: &Value, handler: &Value, layer: &Layer) -> Result<Self, String> {
-        let text = |key| get(handler, key).and_then(Value::as_str).map(str::trim).filter(|text| !text.is_empty());
+        let text =
+            |key| get(handler, key).and_then(Value::as_str).map(str::trim).filter(|text| !text.is_empty());
         let usual = if text("url").is_some() { "http" } else { "command" };
         let action = match text("type").unwrap_or(usual).to_ascii_lowercase().as_str() {
             "command" => {
                 let command = text("command").ok_or("it needs a `command`")?;
                 Handler::Command(match get(handler, "args") {
-                    Some(_) => [command].into_iter().chain(texts(handler, "args")?).map(word).collect::<Vec<_>>().join(" "),
+                    Some(_) => [command]
+                        .into_iter()
+                        .chain(texts(handler, "args")?)
+                        .map(word)
+                        .collect::<Vec<_>>()
+                        .join(" "),
                     None => command.into(),
                 })
             }
@@ -163,7 +198,9 @@ impl Hook {
                 let headers = get(handler, "headers").and_then(Value::as_object).into_iter().flatten();
                 Handler::Http {
                     url: url.ok_or("it needs an http or https `url`")?.into(),
-                    headers: headers.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))).collect(),
+                    headers: headers
+                        .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into())))
+                        .collect(),
                     variables: texts(handler, "allowedEnvVars")?.into_iter().map(str::to_owned).collect(),
                 }
             }
@@ -171,7 +208,8 @@ impl Hook {
         };
         let unit = if layer.dialect == Dialect::Auggie { 0.001 } else { 1.0 };
         let given = get(handler, "timeout").map(|value| {
-            let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number| *number > 0.0);
+            let number =
+                value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number| *number > 0.0);
             let timeout = number.and_then(|number| Duration::try_from_secs_f64(number * unit).ok());
             timeout.ok_or_else(|| format!("its `timeout` is {value}, but must be a number above 0"))
         });

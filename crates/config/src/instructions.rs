@@ -55,9 +55,14 @@ impl Sourcebook {
                 standing.extend((folder.dialect == Dialect::Auggie && old.exists()).then_some(old));
             }
             let rules = extensions.documents.iter().map(|rule| (rule.always, &rule.origin));
-            standing.extend(rules.filter(|(always, origin)| *always && origin.source == source).map(|rule| rule.1.path.clone()));
+            standing.extend(
+                rules
+                    .filter(|(always, origin)| *always && origin.source == source)
+                    .map(|rule| rule.1.path.clone()),
+            );
         }
-        let mut folders: Vec<_> = dir.ancestors().take_while(|folder| folder.starts_with(root)).map(PathBuf::from).collect();
+        let mut folders: Vec<_> =
+            dir.ancestors().take_while(|folder| folder.starts_with(root)).map(PathBuf::from).collect();
         folders.reverse();
         let (visited, user_home) = (folders.iter().cloned().collect(), settings.user_home.clone());
         Self { root: root.into(), folders, names, standing, met: Vec::new(), visited, user_home }
@@ -74,7 +79,8 @@ impl Sourcebook {
         self.met.extend(fresh.into_iter().rev().flat_map(|folder| candidates(folder, self.names)));
         let path = project.join(inner);
         for rule in extensions.documents.iter().filter(|rule| rule.kind == Kind::Rule) {
-            if !self.met.contains(&rule.origin.path) && rule.paths.iter().any(|pattern| pattern.covers(&path)) {
+            if !self.met.contains(&rule.origin.path) && rule.paths.iter().any(|pattern| pattern.covers(&path))
+            {
                 self.met.push(rule.origin.path.clone());
             }
         }
@@ -99,20 +105,29 @@ impl Sourcebook {
     fn take(&self, path: &Path, hops: usize, may_read: &dyn Fn(&Path) -> bool, found: &mut Instructions) {
         let text = match read_for_model(path, &self.root) {
             Err(_) if !path.exists() && !path.is_symlink() => return,
-            Err(reason) => return found.warnings.push(format!("{} was not loaded: {reason}", path.display())),
+            Err(reason) => {
+                return found.warnings.push(format!("{} was not loaded: {reason}", path.display()));
+            }
             Ok(_) if path.is_symlink() && !path.canonicalize().is_ok_and(|real| may_read(&real)) => {
-                return found.warnings.push(format!("{} was not loaded: a rule keeps it from the model", path.display()));
+                return found
+                    .warnings
+                    .push(format!("{} was not loaded: a rule keeps it from the model", path.display()));
             }
             Ok(text) => text,
         };
         let is_rule = hops == 0 && path.components().any(|part| part.as_os_str() == "rules");
-        let body = frontmatter::Frontmatter::parse(&text).ok().filter(|_| is_rule).map_or(&*text, |front| front.body);
+        let body = frontmatter::Frontmatter::parse(&text)
+            .ok()
+            .filter(|_| is_rule)
+            .map_or(&*text, |front| front.body);
         let imports::Scanned { text, imports, has_more } = imports::scan(body);
         if text.is_empty() || found.files.iter().any(|(known, same)| known == path || *same == text) {
             return;
         }
         if text.contains(char::REPLACEMENT_CHARACTER) {
-            found.warnings.push(format!("{} has characters that cannot be read; save it as UTF-8", path.display()));
+            found
+                .warnings
+                .push(format!("{} has characters that cannot be read; save it as UTF-8", path.display()));
         }
         // Many repositories keep one of their two files as a bare pointer to the other.
         if has_more && !NAMES.iter().any(|name| text.eq_ignore_ascii_case(name)) {
@@ -125,11 +140,16 @@ impl Sourcebook {
             };
             // `@name` is also how people mention each other.
             let Some(real) = target.canonicalize().ok().filter(|real| real.is_file()) else { continue };
-            let stays_in = real.starts_with(&self.root) || !path.starts_with(&self.root) || is_markdown(&real);
+            let stays_in =
+                real.starts_with(&self.root) || !path.starts_with(&self.root) || is_markdown(&real);
             if stays_in && may_read(&real) {
                 self.take(&real, hops + 1, may_read, found);
             } else {
-                let why = if stays_in { "a rule keeps it from the model" } else { "it is outside the project and not Markdown" };
+                let why = if stays_in {
+                    "a rule keeps it from the model"
+                } else {
+                    "it is outside the project and not Markdown"
+                };
                 found.warnings.push(format!("{} does not import {}: {why}", path.display(), real.display()));
             }
         }
@@ -143,7 +163,10 @@ fn fit<'a>(files: impl Iterator<Item = &'a mut (PathBuf, String)>, most: usize) 
         if text.len() > room {
             text.truncate(text.floor_char_boundary(room));
             text.push_str("\n[Cut here. Read the file for the rest.]");
-            warnings.push(format!("{} was cut: instruction files may hold {most} bytes together", path.display()));
+            warnings.push(format!(
+                "{} was cut: instruction files may hold {most} bytes together",
+                path.display()
+            ));
         }
         room = room.saturating_sub(text.len());
     }

@@ -109,15 +109,22 @@ pub(crate) fn read(sources: &Sources) -> Result<Loaded, SettingsError> {
     for (source, path) in [(Source::Managed, sources.managed), (Source::Named, sources.named)] {
         path.map_or(Ok(()), |path| shelf.file(Layer::new(source, path.into(), Value::Null), None, true))?;
     }
-    folders.iter().filter(|folder| folder.dialect == Dialect::Drover).try_for_each(|own| shelf.folder(own))?;
+    folders
+        .iter()
+        .filter(|folder| folder.dialect == Dialect::Drover)
+        .try_for_each(|own| shelf.folder(own))?;
     // Their denies would go with the rest, so only a trusted project may turn other tools' files off.
     let mut trusted = shelf.layers.clone();
     trust::withhold(&mut trusted, sources);
-    let said = |layer: &Layer| flag(&layer.value, OTHER_TOOLS).map_err(|reason| layer.fault(reason)).transpose();
+    let said =
+        |layer: &Layer| flag(&layer.value, OTHER_TOOLS).map_err(|reason| layer.fault(reason)).transpose();
     let finds_other_tools = trusted.iter().find_map(said).transpose()?.unwrap_or(true);
     folders.retain(|folder| finds_other_tools || folder.dialect == Dialect::Drover);
     if finds_other_tools {
-        folders.iter().filter(|folder| folder.dialect != Dialect::Drover).try_for_each(|other| shelf.folder(other))?;
+        folders
+            .iter()
+            .filter(|folder| folder.dialect != Dialect::Drover)
+            .try_for_each(|other| shelf.folder(other))?;
         let servers = Layer::new(Source::Project, sources.project.join(".mcp.json"), Value::Null);
         shelf.file(Layer { dialect: Dialect::Claude, ..servers }, Some("mcpServers"), false)?;
         sources.user_home.inspect(|home| shelf.claude_servers(home.join(".claude.json"), sources.project));

@@ -72,8 +72,16 @@ impl Permissions {
         let mut owned = BTreeSet::new();
         for (number, layer) in layers.iter().enumerate() {
             let mut reader = Reader { layer, anchors, into: &mut permissions };
-            let read = [reader.levels(), reader.droid(&mut owned), reader.auggie(number), reader.claude(), reader.sandbox(layers)];
-            read.into_iter().try_for_each(|result| reader.tolerate(result)).map_err(|reason| layer.fault(reason))?;
+            let read = [
+                reader.levels(),
+                reader.droid(&mut owned),
+                reader.auggie(number),
+                reader.claude(),
+                reader.sandbox(layers),
+            ];
+            read.into_iter()
+                .try_for_each(|result| reader.tolerate(result))
+                .map_err(|reason| layer.fault(reason))?;
         }
         permissions.settle_exceptions();
         let entries = DENYLIST.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
@@ -95,7 +103,9 @@ impl Reader<'_> {
     fn tolerate(&mut self, result: Result<(), String>) -> Result<(), String> {
         match result {
             Err(reason) if self.layer.dialect != Dialect::Drover => {
-                self.into.warnings.push(format!("a rule in {} is skipped: {reason}", self.layer.path.display()));
+                self.into
+                    .warnings
+                    .push(format!("a rule in {} is skipped: {reason}", self.layer.path.display()));
                 Ok(())
             }
             result => result,

@@ -104,9 +104,15 @@ impl Plugin {
 
     /// The files and folders that the manifest names under `key`. Some manifests list names there, and not paths.
     pub(crate) fn paths(&self, key: &str) -> Vec<PathBuf> {
-        let inside = |path: &&Path| path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-        let listed = items(&self.manifest, key).iter().filter_map(Value::as_str).map(Path::new).filter(inside);
-        listed.map(|path| self.root.join(path).components().collect::<PathBuf>()).filter(|path| path.exists()).collect()
+        let inside = |path: &&Path| {
+            path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        };
+        let listed =
+            items(&self.manifest, key).iter().filter_map(Value::as_str).map(Path::new).filter(inside);
+        listed
+            .map(|path| self.root.join(path).components().collect::<PathBuf>())
+            .filter(|path| path.exists())
+            .collect()
     }
 
     /// The variables that its hooks, servers and texts may use, under each dialect's names.
@@ -126,8 +132,10 @@ impl Plugin {
             plugin: Some(Arc::clone(self)),
             ..Layer::new(source, path, value)
         };
-        for (key, usual) in [("hooks", &["hooks/hooks.json"][..]), ("mcpServers", &[".mcp.json", "mcp.json"])] {
-            let mut files = [usual.iter().map(|name| self.root.join(name)).collect(), self.paths(key)].concat();
+        for (key, usual) in [("hooks", &["hooks/hooks.json"][..]), ("mcpServers", &[".mcp.json", "mcp.json"])]
+        {
+            let mut files =
+                [usual.iter().map(|name| self.root.join(name)).collect(), self.paths(key)].concat();
             files.sort();
             files.dedup();
             for path in files {
@@ -174,18 +182,22 @@ pub fn switches(layers: &[Layer]) -> BTreeMap<&str, (bool, &Layer)> {
 pub(crate) fn load(shelf: &mut Shelf, sources: &Sources) -> Result<Vec<Arc<Plugin>>, SettingsError> {
     let mut found = Vec::new();
     for root in sources.plugin_dirs {
-        let name = root.canonicalize().ok().and_then(|real| Some(real.file_name()?.to_string_lossy().into_owned()));
+        let name =
+            root.canonicalize().ok().and_then(|real| Some(real.file_name()?.to_string_lossy().into_owned()));
         found.push((Plugin::open(root, &name.unwrap_or_default(), sources.home)?, Source::Named));
     }
     let mut ledger = None;
     for (id, (_, layer)) in switches(&shelf.layers).into_iter().filter(|(_, (on, _))| *on) {
-        let ledger = ledger.get_or_insert_with(|| Ledger::read(sources.home).map_err(|fault| shelf.faults.push(fault)));
+        let ledger = ledger
+            .get_or_insert_with(|| Ledger::read(sources.home).map_err(|fault| shelf.faults.push(fault)));
         let own = ledger.as_ref().ok().and_then(|ledger| ledger.plugins.get(id));
         let root = own.map(|own| Ledger::folder(sources.home).join(&own.folder));
-        let opened = match root.or_else(|| installed_by_another(id, layer, sources)) {
-            Some(root) => Plugin::open(&root, id.split('@').next().unwrap_or(id), sources.home),
-            None => Err(layer.fault(format!("the plugin {id} is not installed. Run `drover plugin install {id}`"))),
-        };
+        let opened =
+            match root.or_else(|| installed_by_another(id, layer, sources)) {
+                Some(root) => Plugin::open(&root, id.split('@').next().unwrap_or(id), sources.home),
+                None => Err(layer
+                    .fault(format!("the plugin {id} is not installed. Run `drover plugin install {id}`"))),
+            };
         match opened {
             Ok(plugin) if found.iter().any(|(known, _)| known.name == plugin.name) => {}
             Ok(plugin) => found.push((plugin, layer.source)),
@@ -209,5 +221,9 @@ fn installed_by_another(id: &str, layer: &Layer, sources: &Sources) -> Option<Pa
     let list = read_object(&sources.user_home?.join(folder).join("plugins/installed_plugins.json")).ok()?;
     let records = get(&list, "plugins")?.get(id)?;
     let records = records.as_array().map_or(std::slice::from_ref(records), Vec::as_slice);
-    records.iter().filter_map(|record| get(record, "installPath")?.as_str()).map(PathBuf::from).find(|path| path.is_dir())
+    records
+        .iter()
+        .filter_map(|record| get(record, "installPath")?.as_str())
+        .map(PathBuf::from)
+        .find(|path| path.is_dir())
 }

@@ -7,13 +7,13 @@ use std::time::Duration;
 use drover_protocol::Effort;
 use serde_json::Value;
 
-use crate::json::{get, set};
-use crate::shield::ShieldSettings;
 use crate::dialect::{Dialect, Folder};
 use crate::extensions::Problem;
+use crate::json::{get, set};
 use crate::layers::files::Shelf;
 use crate::layers::{self, Layer, Loaded, SettingsError, Source, Sources};
 use crate::plugins::Plugin;
+use crate::shield::ShieldSettings;
 use crate::trust::Withheld;
 
 /// The settings in force. Keys that drover does not know are ignored.
@@ -73,7 +73,9 @@ impl Settings {
         let Loaded { shelf: Shelf { layers, faults }, withheld, mut folders, plugins, finds_other_tools } =
             layers::read(sources)?;
         // These two may be made while a session runs.
-        for (source, path) in [(Source::Project, sources.project.join(".drover")), (Source::User, sources.home.into())] {
+        for (source, path) in
+            [(Source::Project, sources.project.join(".drover")), (Source::User, sources.home.into())]
+        {
             if folders.iter().all(|folder| folder.path != path) && !path.exists() {
                 let place = folders.partition_point(|folder| folder.source < source);
                 folders.insert(place, Folder { path, dialect: Dialect::Drover, source });
@@ -100,7 +102,13 @@ impl Settings {
     pub fn with_plugin(plugin: &Arc<Plugin>) -> Self {
         let (layers, faults) = plugin.layers(Source::User);
         let problems = faults.into_iter().map(SettingsError::problem).collect();
-        Self { layers, problems, plugins: vec![Arc::clone(plugin)], project: plugin.root.clone(), ..Self::default() }
+        Self {
+            layers,
+            problems,
+            plugins: vec![Arc::clone(plugin)],
+            project: plugin.root.clone(),
+            ..Self::default()
+        }
     }
 
     /// Each file that was read, the strongest first.

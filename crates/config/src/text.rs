@@ -39,7 +39,10 @@ pub(crate) fn read_for_model(path: &Path, root: &Path) -> Result<String, String>
         let real = path.canonicalize().map_err(failed)?;
         // A cloned repository must not be able to send the user's keys to the model by linking to them.
         if path.starts_with(root) && !real.starts_with(root) && !crate::extensions::is_markdown(&real) {
-            return Err(format!("it links to {}, which is outside the project and not Markdown", real.display()));
+            return Err(format!(
+                "it links to {}, which is outside the project and not Markdown",
+                real.display()
+            ));
         }
         metadata = real.metadata().map_err(failed)?;
     }
@@ -48,5 +51,7 @@ pub(crate) fn read_for_model(path: &Path, root: &Path) -> Result<String, String>
 
 pub(crate) fn has_shebang(path: &Path) -> bool {
     let mut start = [0; 2];
-    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == *b"#!"
 }

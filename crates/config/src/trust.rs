@@ -118,9 +118,13 @@ pub(crate) fn withhold(layers: &mut [Layer], sources: &Sources) -> Option<Withhe
     for layer in layers.iter().filter(|layer| layer.source == Source::Project) {
         sifted.push(sift_layer(layer, sources.project, "", &mut wants));
     }
-    let digest = |(key, value): &(String, Value)| blake3::hash(format!("{key}={value}").as_bytes()).to_string().into();
+    let digest =
+        |(key, value): &(String, Value)| blake3::hash(format!("{key}={value}").as_bytes()).to_string().into();
     let mut digests: Vec<Value> = wants.iter().map(digest).collect();
-    let is_granted = || granted(sources.home, sources.project).is_some_and(|known| digests.iter().all(|want| known.contains(want)));
+    let is_granted = || {
+        granted(sources.home, sources.project)
+            .is_some_and(|known| digests.iter().all(|want| known.contains(want)))
+    };
     if wants.is_empty() || sources.trust || is_granted() {
         (wants, digests, sifted) = Default::default();
     }
@@ -128,9 +132,12 @@ pub(crate) fn withhold(layers: &mut [Layer], sources: &Sources) -> Option<Withhe
         (layer.value, layer.trusted) = (value, false);
     }
     let mut tools = Vec::new();
-    for layer in layers.iter_mut().filter(|layer| layer.source == Source::User && layer.dialect != Dialect::Drover) {
+    for layer in
+        layers.iter_mut().filter(|layer| layer.source == Source::User && layer.dialect != Dialect::Drover)
+    {
         let Some(user_home) = sources.user_home else { continue };
-        let tool = layer.path.ancestors().find(|path| path.parent() == Some(user_home)).unwrap_or(&layer.path);
+        let tool =
+            layer.path.ancestors().find(|path| path.parent() == Some(user_home)).unwrap_or(&layer.path);
         let before = wants.len();
         if granted(sources.home, tool).is_none() {
             (layer.value, layer.trusted) = (sift_layer(layer, user_home, "~/", &mut wants), false);
@@ -167,7 +174,9 @@ fn sift(section: &str, object: &Value, wants: &mut Vec<(String, Value)>) -> Valu
         {
             rules.iter().map(|rule| auggie_rule(&path, rule, wants)).collect()
         } else {
-            let is_empty = value.is_null() || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty);
+            let is_empty = value.is_null()
+                || value.as_array().is_some_and(Vec::is_empty)
+                || value.as_object().is_some_and(Map::is_empty);
             wants.extend((!is_empty).then(|| (path, value.clone())));
             continue;
         };

@@ -1,21 +1,39 @@
-//! The kinds of subagent. Each is a row: a prompt, tools, a limit on authority, and a weight of model.
+//! The kinds of subagent, built in or from a file. Each has a prompt, tools, a limit on authority, and a weight of model.
 
-use drover_policy::Scope;
+use std::sync::Arc;
+
+use drover_config::{AgentFile, Extensions, by_name};
+use drover_policy::{Scope, wildcard};
 
 /// What a subagent is. It never has a tool or an authority that its parent lacks.
 #[derive(Debug)]
-pub struct Agent {
-    pub name: &'static str,
-    /// What the parent is told about it.
-    pub purpose: &'static str,
-    pub(crate) prompt: &'static str,
-    pub(crate) tools: &'static [&'static [&'static str]],
+pub(crate) struct Agent {
+    pub(crate) name: String,
+    pub(crate) prompt: String,
+    /// Names in which `*` stands for any text.
+    tools: Vec<String>,
     pub(crate) scope: Scope,
     pub(crate) tier: Tier,
     /// It is given the project's instruction files.
     pub(crate) project_rules: bool,
     /// Its report is a set of findings, which drover checks.
     pub(crate) reports_findings: bool,
+    /// Present when the user has defined it.
+    pub(crate) file: Option<AgentFile>,
+}
+
+/// A subagent that drover comes with.
+#[derive(Debug)]
+pub struct BuiltIn {
+    pub name: &'static str,
+    /// What the parent is told about it.
+    pub purpose: &'static str,
+    prompt: &'static str,
+    tools: &'static [&'static [&'static str]],
+    scope: Scope,
+    tier: Tier,
+    project_rules: bool,
+    reports_findings: bool,
 }
 
 /// How capable a model the work needs. The settings say which model that is; by default, the parent's.
@@ -27,13 +45,13 @@ pub enum Tier {
 }
 
 /// Only the session that the user started can reach the user.
-const ROOT_ONLY: [&str; 2] = ["AskUser", "ExitSpecMode"];
+const ROOT_ONLY: [&str; 3] = ["AskUser", "ExitSpecMode", "GenerateAgent"];
 const EVERY_TOOL: &[&str] = &["*"];
 const LOOK: &[&str] = &["Read", "LS", "Glob", "Grep"];
-const ORGANISE: &[&str] = &["Script", "TodoWrite", "ToolSearch", "Job"];
+const ORGANISE: &[&str] = &["Script", "TodoWrite", "ToolSearch", "Job", "Skill"];
 const WEB: &[&str] = &["FetchUrl", "WebSearch"];
 
-const RESEARCH: Agent = Agent {
+const RESEARCH: BuiltIn = BuiltIn {
     name: "research",
     purpose: "answers a question, read-only",
     prompt: include_str!("prompts/agents/research.md"),
@@ -45,8 +63,8 @@ const RESEARCH: Agent = Agent {
 };
 
 /// The built-in subagents.
-pub static AGENTS: [Agent; 6] = [
-    Agent {
+pub static AGENTS: [BuiltIn; 6] = [
+    BuiltIn {
         name: "context-gathering",
         purpose: "cheap, checked search of the code",
         prompt: include_str!("prompts/agents/context-gathering.md"),
@@ -57,14 +75,14 @@ pub static AGENTS: [Agent; 6] = [
         ..RESEARCH
     },
     RESEARCH,
-    Agent {
+    BuiltIn {
         name: "plan",
         purpose: "designs a change, read-only",
         prompt: include_str!("prompts/agents/plan.md"),
         tier: Tier::Heavy,
         ..RESEARCH
     },
-    Agent {
+    BuiltIn {
         name: "code",
         purpose: "edits, no shell",
         prompt: include_str!("prompts/agents/code.md"),
@@ -72,7 +90,7 @@ pub static AGENTS: [Agent; 6] = [
         scope: Scope::Any,
         ..RESEARCH
     },
-    Agent {
+    BuiltIn {
         name: "validate",
         purpose: "runs checks, changes nothing",
         prompt: include_str!("prompts/agents/validate.md"),
@@ -80,7 +98,7 @@ pub static AGENTS: [Agent; 6] = [
         scope: Scope::Checks,
         ..RESEARCH
     },
-    Agent {
+    BuiltIn {
         name: "worker",
         purpose: "all tools",
         prompt: include_str!("prompts/agents/worker.md"),
@@ -91,19 +109,79 @@ pub static AGENTS: [Agent; 6] = [
 ];
 
 impl Agent {
-    /// Also answers to the names that Claude Code and Droid use, and to `_` for `-`.
-    pub fn named(name: &str) -> Option<&'static Self> {
-        let name = name.to_ascii_lowercase().replace(['_', ' '], "-");
-        let name = match name.as_str() {
+    /// The user's own come first. It also answers to Claude Code's and Droid's names, and to `_` for `-`.
+    ///
+    /// # Errors
+    /// A message for the model that names the kinds.
+    pub(crate) fn named(name: &str, extensions: &Extensions) -> Result<Arc<Self>, String> {
+        let own = || extensions.agents.iter().filter(|agent| agent.origin.shadowed_by.is_none());
+        let plain = name.to_lowercase().replace(['_', ' '], "-");
+        let usual = match plain.as_str() {
             "explore" | "explorer" => "research",
             "general-purpose" => "worker",
             name => name,
         };
-        AGENTS.iter().find(|agent| agent.name == name)
+        let exact =
+            own().find(|agent| agent.name == plain || agent.name.eq_ignore_ascii_case(name)).map(Self::from);
+        let found = exact
+            .or_else(|| AGENTS.iter().find(|agent| agent.name == usual).map(Self::from))
+            .or_else(|| by_name(own().map(|agent| (agent.name.as_str(), agent)), name).map(Self::from));
+        found.map(Arc::new).ok_or_else(|| {
+            let names: Vec<_> =
+                AGENTS.iter().map(|agent| agent.name).chain(own().map(|agent| &*agent.name)).collect();
+            format!(
+                "There is no subagent of the type {name}. `subagent_type` must be one of {}.",
+                names.join(", ")
+            )
+        })
     }
 
     pub(crate) fn may_use(&self, tool: &str) -> bool {
-        !ROOT_ONLY.contains(&tool)
-            && self.tools.iter().any(|group| *group == EVERY_TOOL || group.contains(&tool))
+        let is_among = |names: &[String]| names.iter().any(|name| wildcard(name, tool));
+        let is_server = |server: &String| tool.starts_with(&format!("mcp__{server}__"));
+        let granted = match self.file.as_ref().and_then(|file| file.mcp_servers.as_ref()) {
+            Some(servers) if tool.starts_with("mcp__") => {
+                let names_some = self.tools.iter().any(|name| name.starts_with("mcp__"));
+                servers.iter().any(is_server) && (!names_some || is_among(&self.tools))
+            }
+            _ => is_among(&self.tools),
+        };
+        let barred =
+            |file: &AgentFile| is_among(&file.disallowed_tools) || tool == "Skill" && !file.has_skills;
+        granted && !ROOT_ONLY.contains(&tool) && !self.file.as_ref().is_some_and(barred)
+    }
+}
+
+impl From<&BuiltIn> for Agent {
+    fn from(
+        &BuiltIn { name, prompt, tools, scope, tier, project_rules, reports_findings, .. }: &BuiltIn,
+    ) -> Self {
+        let tools = tools.concat().into_iter().map(str::to_owned).collect();
+        Self {
+            name: name.into(),
+            prompt: prompt.into(),
+            tools,
+            scope,
+            tier,
+            project_rules,
+            reports_findings,
+            file: None,
+        }
+    }
+}
+
+impl From<&AgentFile> for Agent {
+    /// The tools that organise work give no authority, so every agent has them.
+    fn from(file: &AgentFile) -> Self {
+        Self {
+            name: file.name.clone(),
+            prompt: file.prompt.clone(),
+            tools: file.tools.iter().cloned().chain(ORGANISE.iter().map(|&tool| tool.into())).collect(),
+            scope: if file.read_only { Scope::ReadOnly } else { Scope::Any },
+            tier: Tier::Medium,
+            project_rules: file.has_rules,
+            reports_findings: false,
+            file: Some(file.clone()),
+        }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use drover_config::permissions::{self, Anchors, Permissions};
-use drover_config::{Layer, SettingsError, Source};
+use drover_config::{Dialect, Layer, SettingsError, Source};
 use drover_policy::{Allowance, Policy, Scope};
 use drover_protocol::Autonomy;
 use drover_sandbox::{Sandbox, Strength};
@@ -57,6 +57,8 @@ pub struct Authority {
     attended: AtomicBool,
     /// What flags and approvals have allowed, in the form of settings.
     granted: Mutex<Layer>,
+    /// What the user's commands allow for this turn.
+    lent: Mutex<Vec<Layer>>,
     bounds: Mutex<HashMap<PathBuf, Arc<Bounds>>>,
     pub(crate) sandbox: Sandbox,
     state: OnceCell<SandboxState>,
@@ -77,7 +79,7 @@ impl Authority {
     pub fn new(options: Arc<Options>, root: &Path, terms: Terms) -> Result<Arc<Self>, SettingsError> {
         let user_home = std::env::home_dir().map(real);
         let value = json!({"sandbox": {"network": {"allowedDomains": terms.domains}}});
-        let granted = Layer { source: Source::Named, path: "this session".into(), trusted: true, value };
+        let granted = Layer::new(Source::Named, "this session".into(), value);
         let layers = [options.settings.layers(), std::slice::from_ref(&granted)].concat();
         let anchors = Anchors { workspace: root, home: user_home.as_deref() };
         let mut permissions = Permissions::gather(&layers, anchors, terms.skip_permissions)?;
@@ -94,6 +96,7 @@ impl Authority {
                 level: Mutex::new(terms.level.min(permissions.cap)),
                 attended: AtomicBool::new(false),
                 granted: Mutex::new(granted),
+                lent: Mutex::default(),
                 bounds: Mutex::default(),
                 sandbox: Sandbox::new(root, decide),
                 state: OnceCell::new(),
@@ -204,8 +207,12 @@ impl Authority {
 
     pub(crate) fn bounds(&self, workspace: &Path) -> Arc<Bounds> {
         let gather = |workspace| {
-            let layers =
-                [self.options.settings.layers(), std::slice::from_ref(&*lock(&self.granted))].concat();
+            let layers = [
+                self.options.settings.layers(),
+                std::slice::from_ref(&*lock(&self.granted)),
+                &lock(&self.lent),
+            ]
+            .concat();
             let anchors = Anchors { workspace, home: self.user_home.as_deref() };
             // The same layers were sound at the start, and approvals add only what is sound.
             Permissions::gather(&layers, anchors, self.asked_to_skip)
@@ -222,6 +229,21 @@ impl Authority {
             Arc::new(Bounds::new(permissions, workspace, real(self.options.home.clone()), self.confines()))
         });
         Arc::clone(bounds)
+    }
+
+    /// Allows what a command's file lists, in Claude Code's syntax, until [`take_back`](Self::take_back).
+    pub(crate) fn lend(&self, file: &Path, rules: &[String]) {
+        if !rules.is_empty() {
+            let layer = Layer::new(Source::Project, file.into(), json!({"permissions": {"allow": rules}}));
+            lock(&self.lent).push(Layer { dialect: Dialect::Claude, ..layer });
+            lock(&self.bounds).clear();
+        }
+    }
+
+    pub(crate) fn take_back(&self) {
+        if !std::mem::take(&mut *lock(&self.lent)).is_empty() {
+            lock(&self.bounds).clear();
+        }
     }
 
     /// Allows these for the rest of the session, and saves them for later ones.

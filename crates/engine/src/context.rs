@@ -1,26 +1,24 @@
 //! Observes the session's surroundings, and words them for the model.
 
+use std::path::PathBuf;
+
+use drover_config::{Extensions, Instructions, Sourcebook};
 use drover_host::git;
 use drover_policy::Scope;
 use drover_protocol::{Autonomy, ContextChange};
 
-use crate::Gate;
+use crate::{Gate, lock, skills};
 
 const SPEC_MODE: &str = include_str!("prompts/spec_mode.md");
 
 /// The surroundings as they are now. The kernel passes on only what changed.
 pub(crate) fn observe(gate: &Gate) -> Vec<ContextChange> {
-    let workspace = gate.workspace();
     let mut context = vec![piece("environment", environment(gate))];
+    let extensions = gate.options().extensions();
     if gate.role().is_none_or(|role| role.agent.project_rules) {
-        let instructions = drover_config::load_instructions(workspace.dir(), workspace.root());
-        instructions.warnings.into_iter().for_each(|warning| gate.warn_once(warning));
-        for (path, text) in &instructions.files {
-            let path = path.strip_prefix(workspace.root()).unwrap_or(path).display();
-            let text = format!("<instructions file=\"{path}\">\n{text}\n</instructions>");
-            context.push(piece(&format!("the instructions in {path}"), text));
-        }
+        context.extend(instructions(gate, &extensions));
     }
+    context.extend(offers(gate, &extensions));
     let known = gate.options().secrets.now();
     known
         .problems
@@ -40,6 +38,54 @@ pub(crate) fn observe(gate: &Gate) -> Vec<ContextChange> {
     // They are compared with those in the log, which are masked.
     let masked = |ContextChange { key, text }| piece(&known.mask.text(&key), known.mask.text(&text).into());
     context.into_iter().map(masked).collect()
+}
+
+fn instructions(gate: &Gate, extensions: &Extensions) -> Vec<ContextChange> {
+    let (workspace, settings) = (gate.workspace(), &gate.options().settings);
+    let mut sourcebook = lock(gate.sourcebook());
+    let sourcebook = sourcebook
+        .get_or_insert_with(|| Sourcebook::new(settings, extensions, workspace.dir(), workspace.root()));
+    gate.journal().read(|state| {
+        state.keepsakes().touched().for_each(|path| sourcebook.touch(path, extensions, &settings.project))
+    });
+    let Instructions { files, warnings } = sourcebook.read(&|path| gate.readable("Read", &[])(path));
+    warnings.into_iter().for_each(|warning| gate.warn_once(warning));
+    let block = |(path, text): (PathBuf, String)| {
+        let path = path.strip_prefix(workspace.root()).unwrap_or(&path).display();
+        piece(
+            &format!("the instructions in {path}"),
+            format!("<instructions file=\"{path}\">\n{text}\n</instructions>"),
+        )
+    };
+    files.into_iter().map(block).collect()
+}
+
+/// The user's skills and subagents. They are here and not in the tools, so that a new one keeps the cache.
+fn offers(gate: &Gate, extensions: &Extensions) -> Vec<ContextChange> {
+    let has = |tool| gate.toolbox().find(tool).is_some();
+    let mut offers = Vec::from_iter(
+        skills::listing(extensions).filter(|_| has("Skill")).map(|text| piece("the skills", text)),
+    );
+    let agents = extensions.agents.iter().filter(|agent| agent.origin.shadowed_by.is_none() && has("Task"));
+    let agents = skills::within_budget(agents.map(|agent| (agent.name.as_str(), agent.description.as_str())));
+    if !agents.is_empty() {
+        offers.push(piece(
+            "the user's subagents",
+            format!("<subagents>\nTask also takes these as subagent_type.\n{agents}\n</subagents>"),
+        ));
+    }
+    for name in
+        gate.role().and_then(|role| role.agent.file.as_ref()).into_iter().flat_map(|file| &file.skills)
+    {
+        let skill = extensions
+            .document(name, |skill| skill.model_invocable)
+            .ok_or_else(|| format!("there is no skill named {name}"));
+        match skill.and_then(|skill| Ok(skills::wrapped(skill, &skill.body()?))) {
+            Ok(text) => offers.push(piece(&format!("the skill {name}"), text)),
+            Err(reason) => gate.warn_once(format!("a subagent starts without a skill: {reason}")),
+        }
+    }
+    offers
 }
 
 fn piece(key: &str, text: String) -> ContextChange {

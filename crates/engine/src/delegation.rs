@@ -6,16 +6,16 @@ use std::sync::{Arc, Mutex};
 
 use drover_host::Workspace;
 use drover_host::worktree::{self, Closed, Worktree};
-use drover_model::Model;
 use drover_policy::Scope;
 use drover_protocol::{Autonomy, Event, Header, Limits, Progress, Prompt, StopCause, Summary, Update};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use crate::agents::Agent;
 use crate::journal::new_header;
 use crate::store::{self, AGENTS, WORKTREE_TAG};
 use crate::{
-    Agent, Equipment, Gate, Journal, Output, Printed, Saving, Seat, Session, Stored, Tier, findings, lock,
+    Equipment, Gate, Journal, Output, Printed, Saving, Seat, Session, Stored, Tier, findings, lock, seating,
 };
 
 /// A subagent's subagent has none of its own.
@@ -31,7 +31,8 @@ const FINDINGS_TRIES: usize = 3;
 /// A task for a subagent.
 #[derive(Debug, Clone)]
 pub struct Delegation {
-    pub agent: &'static Agent,
+    /// The kind of subagent, as the model named it.
+    pub kind: String,
     pub prompt: String,
     /// The subagent to carry on, in place of a new one.
     pub resume: Option<String>,
@@ -43,7 +44,7 @@ pub struct Delegation {
 pub(crate) struct Role {
     pub(crate) parent: Gate,
     pub(crate) id: String,
-    pub(crate) agent: &'static Agent,
+    pub(crate) agent: Arc<Agent>,
     pub(crate) in_worktree: bool,
     /// Its kind's scope, within its parent's when it began.
     pub(crate) scope: Scope,
@@ -103,7 +104,8 @@ pub(crate) async fn run(
             "Not run: this turn has had its {MOST_IN_A_TURN} subagents. Do the rest yourself."
         )));
     }
-    let mut claim = Claim::new(parent, &task)?;
+    let agent = Agent::named(&task.kind, &parent.options().extensions()).map_err(refuse)?;
+    let mut claim = Claim::new(parent, &task, &agent)?;
     let place = cancel.run_until_cancelled(parent.crew().places.acquire()).await;
     let _place = place.ok_or_else(|| refuse("Interrupted before the subagent started."))?;
     let worktree = open_worktree(parent, claim.branch.clone()).await?;
@@ -111,11 +113,11 @@ pub(crate) async fn run(
     let dir = worktree.as_ref().map_or_else(|| parent.workspace().dir().into(), Worktree::dir);
     let workspace = Arc::new(Workspace::new(dir, parent.workspace().spill().clone()));
     let worked = async {
-        let journal = claim.journal(&task, &workspace)?;
-        let seat = seat(parent, &parent_seat, &task, &journal).await?;
+        let journal = claim.journal(&agent, &workspace)?;
+        let seat = seat(parent, &parent_seat, &agent, task.tier, &journal).await?;
         relay(&journal, parent, &claim.id, printed);
-        let gate = child_gate(parent, &claim, task.agent, Arc::clone(&journal), workspace);
-        let report = work(&gate, seat, &task, cancel).await;
+        let gate = child_gate(parent, &claim, Arc::clone(&agent), Arc::clone(&journal), workspace);
+        let report = work(&gate, seat, &agent, &task.prompt, cancel).await;
         journal.drop_followers();
         report
     };
@@ -128,11 +130,11 @@ pub(crate) async fn run(
 }
 
 impl<'a> Claim<'a> {
-    fn new(parent: &'a Gate, task: &Delegation) -> Result<Self, Refusal> {
+    fn new(parent: &'a Gate, task: &Delegation, agent: &Agent) -> Result<Self, Refusal> {
         let mut known = lock(&parent.crew().known);
         let on_disk = |id: &str| Stored::agent(parent.journal().folder()?, id);
         let Some(id) = task.resume.clone() else {
-            let mut ids = (1..).map(|number| format!("{}-{number}", task.agent.name));
+            let mut ids = (1..).map(|number| format!("{}-{number}", agent.name));
             let taken = |id: &String| {
                 parent.journal().folder().is_some_and(|folder| folder.join(AGENTS).join(id).exists())
             };
@@ -140,7 +142,13 @@ impl<'a> Claim<'a> {
                 ids.find(|id| !known.contains_key(id) && !taken(id)).expect("the numbers do not run out");
             let session = parent.journal().id();
             let branch =
-                task.worktree.then(|| format!("drover/{}-{id}", &session[..session.floor_char_boundary(8)]));
+                (task.worktree || agent.file.as_ref().is_some_and(|file| file.worktree)).then(|| {
+                    format!(
+                        "drover/{}-{}",
+                        &session[..session.floor_char_boundary(8)],
+                        id.replace([':', '.'], "-")
+                    )
+                });
             known.insert(id.clone(), Member::Running);
             return Ok(Self { parent, id, branch, stored: None, unsaved: None });
         };
@@ -162,7 +170,7 @@ impl<'a> Claim<'a> {
         Ok(Self { parent, id, branch, stored, unsaved })
     }
 
-    fn journal(&mut self, task: &Delegation, workspace: &Workspace) -> Result<Arc<Journal>, Refusal> {
+    fn journal(&mut self, agent: &Agent, workspace: &Workspace) -> Result<Arc<Journal>, Refusal> {
         if let Some(journal) = &self.unsaved {
             return Ok(Arc::clone(journal));
         }
@@ -172,7 +180,7 @@ impl<'a> Claim<'a> {
         let parent = self.parent.journal();
         let parents_key = parent.read(|state| state.render().map(|request| request.cache_key.to_owned()));
         // Siblings of one kind have the same prefix, so they should reach the same cache.
-        let cache_key = format!("{}-{}", task.agent.name, parents_key.unwrap_or_default());
+        let cache_key = format!("{}-{}", agent.name, parents_key.unwrap_or_default());
         let tags = self.branch.iter().map(|branch| format!("{WORKTREE_TAG}{branch}")).collect();
         let header = Header { cache_key, ..new_header(workspace.dir(), tags) };
         match parent.folder() {
@@ -194,29 +202,38 @@ impl Drop for Claim<'_> {
     }
 }
 
-/// The model for the task's weight. A resumed subagent keeps its own unless a weight is given.
-async fn seat(parent: &Gate, parents: &Seat, task: &Delegation, journal: &Journal) -> Result<Seat, Refusal> {
-    let options = parent.options();
-    let choice = &options.settings.tiers[task.tier.unwrap_or(task.agent.tier) as usize];
-    let (name, effort) = match journal.setup().filter(|_| task.tier.is_none()) {
-        Some(setup) => (Some(setup.model.clone()), setup.effort),
-        None => (choice.model.clone(), choice.effort.or(parents.effort.filter(|_| choice.model.is_none()))),
-    };
-    let inherited = parent.journal().setup().filter(|_| task.agent.project_rules);
+/// The model that its file names, or else the one for the task's weight. A resumed subagent keeps its own unless a
+/// weight is given.
+async fn seat(
+    parent: &Gate,
+    parents: &Seat,
+    agent: &Agent,
+    tier: Option<Tier>,
+    journal: &Journal,
+) -> Result<Seat, Refusal> {
+    let inherited = parent.journal().setup().filter(|_| agent.project_rules);
     let addition = inherited.as_deref().and_then(crate::setup::addition_in).map(str::to_owned);
-    let same = Seat { effort, addition, ..parents.clone() };
-    let Some(name) = name.filter(|name| name != parents.client.model().name()) else { return Ok(same) };
-    let mut model = Model::resolve(&name, &options.env)
-        .map_err(|error| refuse(format!("The model in subagentModelSettings cannot be used: {error}")))?;
-    options.permit(&model).map_err(refuse)?;
-    model.detect_window().await;
-    Ok(Seat { profile: model.profile(), client: options.client(model), ..same })
+    let same = Seat { addition, ..parents.clone() };
+    let choice = &parent.options().settings.tiers[tier.unwrap_or(agent.tier) as usize];
+    let (name, effort) = match (journal.setup().filter(|_| tier.is_none()), &agent.file) {
+        (Some(setup), _) => (Some(setup.model.clone()), setup.effort),
+        (None, Some(file)) if file.model.is_some() || tier.is_none() => {
+            let owner = file.origin.path.to_string_lossy();
+            return Ok(seating::as_wished(parent, same, &owner, file.model.as_deref(), file.effort).await);
+        }
+        (None, _) => {
+            (choice.model.clone(), choice.effort.or(parents.effort.filter(|_| choice.model.is_none())))
+        }
+    };
+    let Some(name) = name else { return Ok(Seat { effort, ..same }) };
+    let seat = seating::on_model(parent, Seat { effort, ..same }, &name).await;
+    seat.map_err(|reason| refuse(format!("The model in subagentModelSettings cannot be used: {reason}")))
 }
 
 fn child_gate(
     parent: &Gate,
     claim: &Claim<'_>,
-    agent: &'static Agent,
+    agent: Arc<Agent>,
     journal: Arc<Journal>,
     workspace: Arc<Workspace>,
 ) -> Gate {
@@ -262,11 +279,12 @@ fn relay(journal: &Journal, parent: &Gate, id: &str, printed: &Arc<Printed>) {
 async fn work(
     gate: &Gate,
     seat: Seat,
-    task: &Delegation,
+    agent: &Agent,
+    task: &str,
     cancel: &CancellationToken,
 ) -> Result<Output, Refusal> {
     let session = Session::open(gate.clone(), seat, None).map_err(refuse)?;
-    let report = report(&session, gate, task, cancel).await;
+    let report = report(&session, gate, agent, task, cancel).await;
     session.close().await;
     let mut output = report?;
     let changed: Vec<_> = gate
@@ -282,12 +300,18 @@ async fn work(
 async fn report(
     session: &Session,
     gate: &Gate,
-    task: &Delegation,
+    agent: &Agent,
+    task: &str,
     cancel: &CancellationToken,
 ) -> Result<Output, Refusal> {
-    let output_schema = task.agent.reports_findings.then(findings::schema);
-    let limits = Limits { max_turns: Some(MOST_REPLIES), max_budget_usd: None };
-    let mut prompt = Prompt { text: task.prompt.clone(), images: Vec::new(), output_schema, limits };
+    let (schema, most_replies) =
+        agent.file.as_ref().map(|file| (file.output_schema.clone(), file.max_turns)).unwrap_or_default();
+    if let Some(Err(reason)) = schema.as_ref().map(drover_kernel::check_schema) {
+        return Err(refuse(format!("Not run: the outputSchema of {} is wrong: {reason}", agent.name)));
+    }
+    let output_schema = agent.reports_findings.then(findings::schema).or(schema);
+    let limits = Limits { max_turns: most_replies.or(Some(MOST_REPLIES)), max_budget_usd: None };
+    let mut prompt = Prompt { text: task.into(), images: Vec::new(), output_schema, limits };
     let mut tries = 1..=FINDINGS_TRIES;
     loop {
         let (cause, detail, Summary { answer, output, .. }) =
@@ -299,7 +323,7 @@ async fn report(
             )));
         }
         let Some(mut found) = output else { return Ok(Output::text(answer)) };
-        let faults = findings::sift(gate, &mut found);
+        let faults = if agent.reports_findings { findings::sift(gate, &mut found) } else { Vec::new() };
         if faults.is_empty() || tries.next() == Some(FINDINGS_TRIES) {
             if !faults.is_empty() {
                 found["removedAsUnverified"] = faults.into();

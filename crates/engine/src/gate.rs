@@ -1,16 +1,19 @@
-//! The one path from a call to its result. [`admit`] decides on a call, [`approve`] gets leave for it and
-//! [`perform`] runs it; this file orders the calls and logs their ends.
+//! The one path from a call to its result. [`admit`] decides on a call, [`approve`] gets leave for it,
+//! [`perform`] runs it and [`hooked`] puts hooks around that; this file orders the calls and logs their ends.
 
 mod admit;
 mod approve;
+mod hooked;
 mod launch;
 mod perform;
 mod refer;
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Once};
 
 use drover_checkpoint::Checkpoints;
+use drover_config::Sourcebook;
 use drover_host::Workspace;
 use drover_policy::{Policy, Scope};
 use drover_protocol::{Autonomy, Call, Event, Outcome, Spend};
@@ -23,6 +26,7 @@ pub(crate) use self::approve::Petition;
 pub use self::launch::Launch;
 use crate::delegation::{Crew, Role};
 use crate::grant::Family;
+use crate::hooks::Traces;
 use crate::questions::Questions;
 use crate::undo::Undo;
 use crate::{Authority, Company, Jobs, Journal, LogError, Options, Output, Seat, Style, Toolbox, lock};
@@ -72,6 +76,10 @@ struct Parts {
     credit: Mutex<launch::Credit>,
     /// Work that the first call needs, and the first request does not.
     prepared: Once,
+    traces: Traces,
+    sourcebook: Mutex<Option<Sourcebook>>,
+    /// The calls that run now are for a prompt that is still in the inbox.
+    is_preparing: AtomicBool,
 }
 
 /// How a call ended, before it is logged.
@@ -114,6 +122,9 @@ impl Gate {
             warnings,
             credit,
             prepared,
+            traces: Traces::default(),
+            sourcebook: Mutex::default(),
+            is_preparing: AtomicBool::default(),
         }))
     }
 
@@ -140,7 +151,7 @@ impl Gate {
             }
             present = admission.as_ref().map_or(Company::Reads, admit::Admitted::company);
             running.push(async move {
-                let ended = self.perform(call, admission, None, cancel).await?;
+                let ended = self.perform_hooked(call, admission, None, cancel).await?;
                 let unfinished = ended.unfinished;
                 self.log_direct(call, ended).map(|()| unfinished)
             });
@@ -167,7 +178,7 @@ impl Gate {
         let logged = async {
             self.journal().append(Event::Called { parent: family.parent.clone(), call: call.clone() })?;
             let Ended { outcome, output, .. } =
-                self.perform(&call, self.admit(&call, cancel).await, Some(family), cancel).await?;
+                self.perform_hooked(&call, self.admit(&call, cancel).await, Some(family), cancel).await?;
             let result = match outcome {
                 Outcome::Ok => Ok(output.value.unwrap_or(Value::String(output.text))),
                 _ => Err(output.text),
@@ -279,6 +290,18 @@ impl Gate {
 
     pub(crate) fn questions(&self) -> &Questions {
         &self.0.questions
+    }
+
+    pub(crate) fn traces(&self) -> &Traces {
+        &self.0.traces
+    }
+
+    pub(crate) fn sourcebook(&self) -> &Mutex<Option<Sourcebook>> {
+        &self.0.sourcebook
+    }
+
+    pub(crate) fn is_preparing(&self) -> &AtomicBool {
+        &self.0.is_preparing
     }
 
     pub(crate) fn crew(&self) -> &Crew {

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use crate::gate::Petition;
 use crate::{
     Delegation, Gate, Jobs, Launch, LogError, Options, Output, Printed, Style, Toolbox, delegation, lock,
-    questions,
+    questions, skills,
 };
 
 /// Permission to run one call, and all that the call can reach. Only the gate makes one.
@@ -51,9 +51,32 @@ pub(crate) struct Family {
     /// The log has been synced since the script began.
     pub(crate) synced: AtomicBool,
     changes: Mutex<Vec<String>>,
+    /// What hooks have said of its calls, which a script would otherwise swallow.
+    notes: Mutex<Vec<String>>,
 }
 
 impl Family {
+    pub(crate) fn new(parent: String, number: u64) -> Self {
+        Self { parent, number, ..Self::default() }
+    }
+
+    /// Its next call.
+    pub(crate) fn call(&self, name: String, arguments: Value) -> Call {
+        let number = self.count.fetch_add(1, Ordering::Relaxed) + 1;
+        let input = match arguments {
+            Value::String(text) => CallInput::Text(text),
+            arguments => CallInput::Json(arguments),
+        };
+        Call { id: format!("{}.{number}", self.parent), name, input }
+    }
+
+    pub(crate) fn note(&self, note: String) {
+        let mut notes = lock(&self.notes);
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+
     pub(crate) fn record(&self, changes: impl IntoIterator<Item = String>) {
         lock(&self.changes).extend(changes);
     }
@@ -69,8 +92,7 @@ impl Grant {
         printed: Arc<Printed>,
         typed: Option<UnboundedReceiver<Vec<u8>>>,
     ) -> Self {
-        let family =
-            Family { parent: call_id.into(), number: gate.journal().next_seq(), ..Family::default() };
+        let family = Family::new(call_id.into(), gate.journal().next_seq());
         Self {
             gate,
             leave,
@@ -105,7 +127,7 @@ impl Grant {
     pub async fn extend(&self, effect: Effect) -> Result<(), String> {
         let (tool, arguments, effects) = (self.leave.tool, &Value::Null, &[effect]);
         let verdict = self.gate.judge(tool, arguments, effects, false);
-        let petition = Petition { tool, arguments, effects, unconfined: false, diff: None };
+        let petition = Petition { tool, arguments, effects, unconfined: false, diff: None, insisted: None };
         self.gate.approve(petition, verdict, &self.cancel).await.map(drop).map_err(|ended| {
             self.refused.store(ended.outcome == Outcome::Denied, Ordering::Relaxed);
             ended.output.text
@@ -141,13 +163,34 @@ impl Grant {
     /// # Errors
     /// What the model would have read, had it made the call itself and seen it fail or be denied.
     pub async fn call(&self, name: String, arguments: Value) -> Result<Value, String> {
-        let number = self.family.count.fetch_add(1, Ordering::Relaxed) + 1;
-        let input = match arguments {
-            Value::String(text) => CallInput::Text(text),
-            arguments => CallInput::Json(arguments),
-        };
-        let call = Call { id: format!("{}.{number}", self.family.parent), name, input };
-        self.gate.run_nested(call, &self.family, &self.cancel).await
+        self.gate.run_nested(self.family.call(name, arguments), &self.family, &self.cancel).await
+    }
+
+    /// What the user's hooks have said of the calls made so far.
+    pub fn notes(&self) -> Vec<String> {
+        lock(&self.family.notes).clone()
+    }
+
+    /// The body of the skill of this name.
+    ///
+    /// # Errors
+    /// Why not, for the model.
+    pub async fn load_skill(&self, name: &str, arguments: &str) -> Result<String, String> {
+        let extensions = self.options().extensions();
+        match extensions.document(name.trim_start_matches('/'), |_| true) {
+            Some(skill) if skill.model_invocable => {
+                skills::render(&self.gate, skill, (arguments, false), &self.family, &self.cancel).await
+            }
+            Some(skill) => Err(format!("Only the user may invoke {}.", skill.name)),
+            None => {
+                Err(format!("There is no skill named {name}.\n{}", self.find_skills(name)).trim_end().into())
+            }
+        }
+    }
+
+    /// A line for each of the skills that fit best.
+    pub fn find_skills(&self, query: &str) -> String {
+        skills::search(&self.options().extensions(), query)
     }
 
     /// What the calls made so far may have changed, in order, such as `wrote src/lib.rs`.

@@ -5,6 +5,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 use drover_kernel::State;
 use drover_protocol::{Answer, Autonomy, Event, Fact, Question};
@@ -32,12 +33,21 @@ pub(crate) async fn ask(gate: &Gate, question: Question, cancel: &CancellationTo
     }
     let id = format!("question-{}", gate.journal().next_seq());
     let (sender, receiver) = oneshot::channel();
+    let known =
+        if gate.is_preparing().load(Ordering::Relaxed) { gate.journal().read(State::prompts) } else { 0 };
+    if gate.authority().is_attended() {
+        let wanted = match &question {
+            Question::Approval(approval) => format!("drover needs your approval to use {}", approval.tool),
+            Question::Choice { .. } | Question::Plan { .. } => "drover has a question for you".into(),
+        };
+        gate.call_user("permission_prompt", wanted);
+    }
     lock(&gate.questions().0).insert(id.clone(), sender);
     let answer = match gate.journal().append(Event::Asked { id: id.clone(), question }) {
         Ok(()) => tokio::select! {
             biased;
             // What the user has written since outranks any answer that is given for them.
-            Ok(()) = gate.journal().until(State::has_prompt) => Some(Answer::Text("See my next message.".into())),
+            Ok(()) = gate.journal().until(|state| state.prompts() > known) => Some(Answer::Text("See my next message.".into())),
             answer = receiver => answer.ok(),
             () = cancel.cancelled() => None,
         },

@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use drover_config::hooks::{Moment, Trigger};
 use drover_kernel::{State, Step};
 use drover_model::ModelError;
 use drover_policy::Scope;
@@ -18,12 +19,15 @@ use tokio_util::sync::CancellationToken;
 
 use crate::compaction::{Compaction, Halt};
 use crate::gate::NOT_STARTED;
-use crate::{Gate, JobEnding, Journal, LogError, Seat, Stored, aside, cache, context, lock, setup};
+use crate::intake::{self, Intake};
+use crate::{Gate, JobEnding, Journal, LogError, Seat, Stored, aside, cache, context, lock, seating, setup};
 
 const OUTCOME_UNKNOWN: &str = "This call was interrupted when drover stopped, so its outcome is unknown. \
     It was not run again. Check what it did before you repeat it.";
 /// How much of a call that the provider refused is quoted back to the model.
 const QUOTED_BYTES: usize = 2000;
+/// How long the user may be away before the hooks hear of it.
+const IDLE: Duration = Duration::from_secs(60);
 
 /// A conversation with a model, in a workspace. Clones are the same session.
 #[derive(Clone)]
@@ -39,6 +43,8 @@ struct Wishes {
     main: Seat,
     /// The model that plans while the session is in spec mode, if that is another.
     planner: Option<Seat>,
+    /// The model that a slash command has asked for, until the turn ends.
+    guest: Option<Seat>,
     /// The user's own commands, which wait for the turn to end.
     commands: VecDeque<String>,
 }
@@ -54,7 +60,7 @@ impl Session {
     /// The log cannot be written.
     pub fn open(gate: Gate, main: Seat, planner: Option<Seat>) -> Result<Self, LogError> {
         let plans = planner.is_some();
-        let wishes = Arc::new(Mutex::new(Wishes { main, planner, commands: VecDeque::new() }));
+        let wishes = Arc::new(Mutex::new(Wishes { main, planner, guest: None, commands: VecDeque::new() }));
         let session = Self { gate, wishes, nudge: Arc::default() };
         let journal = session.journal();
         if let lines @ 1.. = journal.damaged_lines() {
@@ -146,7 +152,7 @@ impl Session {
     /// The model that will be asked next.
     pub fn next_seat(&self) -> Seat {
         let (plans, wishes) = (self.gate.in_spec_mode(), lock(&self.wishes));
-        wishes.planner.as_ref().filter(|_| plans).unwrap_or(&wishes.main).clone()
+        wishes.guest.as_ref().or(wishes.planner.as_ref().filter(|_| plans)).unwrap_or(&wishes.main).clone()
     }
 
     /// Serves operations until their sender is dropped, and then ends every job and process.
@@ -154,7 +160,12 @@ impl Session {
     /// # Errors
     /// The log cannot be written.
     pub async fn serve(self, mut operations: UnboundedReceiver<Operation>) -> Result<(), LogError> {
+        let gate = self.gate.clone();
+        let greeting = tokio::spawn(async move {
+            gate.greet().await;
+        });
         let served = async {
+            let mut may_remind = false;
             loop {
                 let cancel = CancellationToken::new();
                 tokio::select! {
@@ -164,7 +175,13 @@ impl Session {
                         None => return Ok(()),
                     },
                     () = self.nudge.notified() => {}
+                    () = tokio::time::sleep(IDLE), if std::mem::take(&mut may_remind) => {
+                        self.gate.call_user("idle_prompt", "drover is waiting for your input".into());
+                        continue;
+                    }
                 }
+                may_remind =
+                    self.gate.authority().is_attended() && self.gate.has_hooks(Trigger::Notification);
                 let mut work = pin!(self.work(&cancel));
                 loop {
                     tokio::select! {
@@ -178,6 +195,8 @@ impl Session {
             }
         };
         let served = served.await;
+        greeting.abort();
+        self.gate.fire(Moment::End, &CancellationToken::new()).await;
         self.close().await;
         served
     }
@@ -217,7 +236,7 @@ impl Session {
         &self,
         cancel: &CancellationToken,
     ) -> Result<Option<(StopCause, String, Summary)>, LogError> {
-        let (journal, mut ending) = (self.journal(), None);
+        let (journal, mut ending, mut put_off) = (self.journal(), None, 0);
         loop {
             let stop = match self.next() {
                 Step::Wait if !journal.read(State::in_turn) => {
@@ -226,7 +245,7 @@ impl Session {
                     self.run_for_user(command, cancel).await.map(|()| None)?
                 }
                 _ if cancel.is_cancelled() => Some((StopCause::Interrupted, "Interrupted.".into())),
-                Step::Deliver => self.deliver().map(|()| None)?,
+                Step::Deliver => self.take_in(cancel).await?,
                 Step::Infer => cancel.run_until_cancelled(self.infer()).await.transpose()?.flatten(),
                 Step::Run(calls) => self.gate.run(&calls, cancel).await.map(|()| None)?,
                 Step::Notify { kind, text } => {
@@ -241,9 +260,16 @@ impl Session {
                     let woken = journal.until(|state| state.next() != Step::Wait);
                     cancel.run_until_cancelled(woken).await.transpose().map(|_| None)?
                 }
+                Step::Stop { cause: StopCause::Completed, .. }
+                    if self.gate.puts_off_stop(put_off, cancel).await? =>
+                {
+                    put_off += 1;
+                    None
+                }
                 Step::Stop { cause, detail } => Some((cause, detail)),
             };
             let Some((cause, detail)) = stop else { continue };
+            put_off = 0;
             if cause != StopCause::Completed {
                 self.gate.jobs().stop(|job| !job.service).await;
             }
@@ -257,12 +283,39 @@ impl Session {
 
     /// The kernel's step, unless it would spend what the whole family of sessions no longer has.
     fn next(&self) -> Step {
+        let halt = lock(&self.gate.root().traces().halt).clone();
+        if let Some(detail) = halt.filter(|_| self.journal().read(State::in_turn)) {
+            return Step::Stop { cause: StopCause::Hook, detail };
+        }
         match self.journal().read(State::next) {
             step @ (Step::Infer | Step::Compact { .. }) => {
                 self.gate.root().journal().read(State::over_budget).unwrap_or(step)
             }
             step => step,
         }
+    }
+
+    /// Readies the prompts, and delivers the inbox.
+    async fn take_in(&self, cancel: &CancellationToken) -> Result<Stop, LogError> {
+        loop {
+            let Intake { command, refusal } = intake::prepare(&self.gate, cancel).await?;
+            match refusal {
+                Some(refusal) if self.journal().read(|state| !state.in_turn() && !state.has_prompt()) => {
+                    return Ok(Some((StopCause::Hook, refusal)));
+                }
+                Some(refusal) => self.journal().warn(refusal),
+                None => {}
+            }
+            let Some(command) = command.filter(|command| command.model.is_some() || command.effort.is_some())
+            else {
+                break;
+            };
+            // More prompts may come while this waits, so they are looked for again.
+            let (owner, model) = (format!("/{}", command.name), command.model.as_deref());
+            let guest = seating::as_wished(&self.gate, self.next_seat(), &owner, model, command.effort).await;
+            lock(&self.wishes).guest = Some(guest);
+        }
+        if cancel.is_cancelled() { Ok(None) } else { self.deliver().map(|()| None) }
     }
 
     async fn run_for_user(&self, command: String, cancel: &CancellationToken) -> Result<(), LogError> {
@@ -368,11 +421,21 @@ impl Session {
     }
 
     async fn compact(&self, instructions: &str, overflowed: bool) -> Result<Stop, LogError> {
+        let (manual, cancel) = (self.journal().read(State::is_compaction_asked), CancellationToken::new());
+        if let Some(reason) =
+            self.gate.fire(Moment::Compact { manual, instructions }, &cancel).await.objections.first()
+        {
+            return Ok(Some((StopCause::Hook, format!("A hook forbids the compaction. {reason}"))));
+        }
         let client = &self.sit()?.client;
         let compaction = Compaction::new(&self.gate, client, instructions, overflowed)
             .expect("a seated session has a set-up");
         Ok(match compaction.run().await {
-            Ok(()) => None,
+            Ok(()) if self.gate.role().is_some() => None,
+            Ok(()) => {
+                let words = self.gate.fire(Moment::Start { source: "compact" }, &cancel).await.context;
+                intake::brief(&self.gate, Trigger::SessionStart, &words).map(|()| None)?
+            }
             Err(Halt::Log(error)) => return Err(error),
             Err(Halt::Stop(cause, detail)) => Some((cause, detail)),
             Err(Halt::Overflow(error)) => Some((
@@ -386,6 +449,11 @@ impl Session {
     fn log_stop(&self, cause: StopCause, detail: String) -> Result<Summary, LogError> {
         let journal = self.journal();
         self.close_calls()?;
+        lock(&self.wishes).guest = None;
+        if self.gate.role().is_none() {
+            lock(&self.gate.traces().halt).take();
+            self.gate.authority().take_back();
+        }
         tracing::info!(?cause, detail, "the turn stopped");
         let summary = journal.read(|state| state.summary(cause));
         journal.append(Event::Stopped { cause, detail, summary: summary.clone() })?;

@@ -50,6 +50,8 @@ pub(crate) fn revise(gate: &Gate, seat: &Seat) -> Option<Arc<Setup>> {
 
     let mut needed = seat.more_tools.clone();
     needed.extend(gate.in_spec_mode().then(|| EXIT_SPEC_MODE.into()));
+    let has_skills = gate.options().extensions().active().any(|document| document.is_listed());
+    needed.extend(has_skills.then(|| "Skill".into()));
     let declares = |old: &Setup, name: &str| {
         gate.toolbox().find(name).is_none_or(|tool| old.tools.iter().any(|spec| spec.name == tool.name()))
     };
@@ -87,8 +89,13 @@ fn system_prompt(gate: &Gate, profile: &Profile, addition: Option<&str>) -> Stri
         "minimal" => include_str!("prompts/minimal.md"),
         _ => include_str!("prompts/default.md"),
     };
-    let role =
-        gate.role().map(|role| format!("\n{}{}", include_str!("prompts/subagent.md"), role.agent.prompt));
+    let agent = gate.role().map(|role| &role.agent);
+    let (base, role) = match agent {
+        Some(agent) if agent.file.as_ref().is_some_and(|file| file.replaces_prompt) => {
+            (agent.prompt.as_str(), None)
+        }
+        _ => (base, agent.map(|agent| format!("\n{}{}", include_str!("prompts/subagent.md"), agent.prompt))),
+    };
     let addition = addition.map(|text| format!("{ADDITION_HEADING}{text}")).unwrap_or_default();
     format!("{}{addition}", [base, &role.unwrap_or_default()].concat().trim_end())
 }

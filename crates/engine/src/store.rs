@@ -15,7 +15,7 @@ use crate::blobs::Blobs;
 use crate::journal::{Journal, LogError, new_header};
 use crate::log::{self, Writer};
 
-const LOG: &str = "log.jsonl";
+pub(crate) const LOG: &str = "log.jsonl";
 const BLOBS: &str = "blobs";
 /// Holds the path of the directory to which the session's project has moved.
 const MOVED: &str = "moved-to";

@@ -18,6 +18,11 @@ pub trait Tool: Send + Sync {
         &[]
     }
 
+    /// The parameters that have several names, each with drover's first. Bare text stands for the first of them.
+    fn spellings(&self) -> &'static [&'static [&'static str]] {
+        &[]
+    }
+
     /// It is seldom needed, so it is deferred until the model searches for it.
     fn is_rare(&self) -> bool {
         false

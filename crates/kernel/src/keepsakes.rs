@@ -63,6 +63,15 @@ impl Keepsakes {
         self.read.iter().any(|known| known == path)
     }
 
+    /// The files that were lately read or written, oldest first.
+    pub fn touched(&self) -> impl Iterator<Item = &PathBuf> {
+        self.read.iter().rev().chain(self.changed.iter().rev())
+    }
+
+    pub fn last_words(&self) -> &str {
+        self.words.last().map_or("", String::as_str)
+    }
+
     /// The files that were written, newest first.
     pub fn changed_files(&self) -> impl Iterator<Item = &PathBuf> {
         self.changed.iter()

@@ -53,7 +53,11 @@ pub struct State {
 /// Something that waits for the next step boundary.
 #[derive(Debug)]
 enum Mail {
-    Prompt(Prompt),
+    Prompt {
+        seq: u64,
+        prompt: Prompt,
+        prepared: bool,
+    },
     /// News from drover, which starts no turn by itself.
     News {
         job: Option<String>,
@@ -115,7 +119,20 @@ impl State {
                 self.setup = Some(Arc::clone(setup));
                 self.break_logged = true;
             }
-            Event::Prompted(prompt) => self.inbox.push(Mail::Prompt(prompt.clone())),
+            Event::Prompted(prompt) => {
+                self.inbox.push(Mail::Prompt { seq: entry.seq, prompt: prompt.clone(), prepared: false })
+            }
+            Event::Prepared { prompt: wanted, expansion, dropped } => {
+                self.inbox.retain_mut(|mail| match mail {
+                    Mail::Prompt { seq, prompt, prepared } if seq == wanted => {
+                        *prepared = true;
+                        prompt.text.extend((!expansion.is_empty()).then(|| format!("\n\n{expansion}")));
+                        !dropped
+                    }
+                    _ => true,
+                })
+            }
+            Event::Briefed { text } => self.post(None, text),
             Event::Delivered { context } => self.deliver(context),
             Event::Noticed { kind, text } => {
                 self.history.say(vec![Part::Text(text.clone())]);
@@ -295,7 +312,29 @@ impl State {
 
     /// Whether a prompt waits in the inbox.
     pub fn has_prompt(&self) -> bool {
-        self.inbox.iter().any(|mail| mail.prompt().is_some())
+        self.prompts() > 0
+    }
+
+    /// How many prompts wait in the inbox.
+    pub fn prompts(&self) -> usize {
+        self.inbox.iter().filter_map(Mail::prompt).count()
+    }
+
+    /// The first prompt in the inbox, from this `seq` on, that hooks and commands have yet to see.
+    pub fn unprepared(&self, from: u64) -> Option<(u64, &Prompt)> {
+        self.inbox.iter().find_map(|mail| match mail {
+            Mail::Prompt { seq, prompt, prepared: false } if *seq >= from => Some((*seq, prompt)),
+            _ => None,
+        })
+    }
+
+    /// Whether the model has been told anything.
+    pub fn has_history(&self) -> bool {
+        !self.history.messages().is_empty()
+    }
+
+    pub fn is_compaction_asked(&self) -> bool {
+        self.compaction.asked.is_some()
     }
 
     /// The request for [`Step::Infer`]. Absent until the session is configured.
@@ -421,7 +460,7 @@ impl State {
                     turn.wake();
                     parts.push(Part::Text(text));
                 }
-                Mail::Prompt(prompt) => {
+                Mail::Prompt { prompt, .. } => {
                     turn.hear(&prompt);
                     self.keepsakes.hear(&prompt);
                     parts.extend(prompt.images.into_iter().map(Part::Image));
@@ -448,6 +487,6 @@ impl State {
 
 impl Mail {
     fn prompt(&self) -> Option<&Prompt> {
-        if let Self::Prompt(prompt) = self { Some(prompt) } else { None }
+        if let Self::Prompt { prompt, .. } = self { Some(prompt) } else { None }
     }
 }

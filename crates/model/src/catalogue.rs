@@ -171,6 +171,11 @@ pub(crate) fn current(provider: &str) -> impl Iterator<Item = &'static str> {
     priced.flat_map(|facts| facts.ids).copied()
 }
 
+/// The full name of a provider's newest model whose id holds `word`.
+pub fn latest(provider: &str, word: &str) -> Option<String> {
+    current(provider).find(|id| id.contains(word)).map(|id| format!("{provider}/{id}"))
+}
+
 /// Looks an id up, also as gateways spell it: `anthropic/claude-sonnet-5.5`.
 pub(crate) fn find(id: &str) -> Option<&'static Facts> {
     let id = id.rsplit('/').next().unwrap_or(id);

@@ -40,9 +40,16 @@ impl Downloader {
     ///
     /// # Errors
     /// As for [`get`](Self::get).
-    pub async fn post(&self, url: &str, json: String, limit: usize) -> Result<Download, String> {
+    pub async fn post(
+        &self,
+        url: &str,
+        headers: &[(String, String)],
+        json: String,
+        limit: usize,
+    ) -> Result<Download, String> {
         let url = Url::parse(url).map_err(|error| format!("Its address is not valid: {error}"))?;
         let request = self.pool(&url).map_err(|error| explain(&error, &url))?.post(url.clone());
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         Self::receive(request.header("content-type", "application/json").body(json), &url, limit).await
     }
 

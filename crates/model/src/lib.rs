@@ -24,6 +24,7 @@ mod transport;
 mod wire;
 
 pub use body::{Body, encode};
+pub use catalogue::latest;
 pub use client::{Client, Timeouts};
 pub use discovery::{discover, key_variables_of, offers, provider_names, usual_model};
 pub use download::{Download, Downloader};

@@ -38,6 +38,8 @@ pub struct Verdict {
     pub kept_in: Option<String>,
     /// The level that would let it run unasked, if that is all that it lacks.
     pub level: Option<Autonomy>,
+    /// No rule asks, no limit is in the way, and the cap would allow the level that it lacks.
+    pub lacks_only_level: bool,
     /// The limits of the sandbox that an approval has to move.
     pub openings: Vec<Allowance>,
     /// The rules that would let calls like it run unasked. Empty when none could.
@@ -187,6 +189,7 @@ impl Grader<'_> {
             unconfined: false,
             kept_in: None,
             level,
+            lacks_only_level: level.is_some() && found.breaches.is_empty(),
             openings: found.breaches.iter().filter_map(|(_, opening)| opening.clone()).collect(),
             always: self
                 .always(unreadable.is_some())

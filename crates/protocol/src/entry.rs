@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The version of the log format that this crate writes.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 1;
 
 /// One line of a session log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +34,19 @@ pub enum Event {
     Configured(Arc<Setup>),
     /// A prompt entered the inbox.
     Prompted(Prompt),
+    /// A prompt in the inbox has been put to the user's hooks, and looked up among their commands.
+    Prepared {
+        /// The `seq` of its entry.
+        prompt: u64,
+        /// What its `/name` stands for. The model reads this after it.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        expansion: String,
+        /// It leaves the inbox, and the model never sees it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        dropped: bool,
+    },
+    /// Words from the user's hooks entered the inbox. They start no turn.
+    Briefed { text: String },
     /// The inbox went to the model, after what changed in its surroundings.
     Delivered {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -110,6 +110,9 @@ pub struct Status {
     /// Nothing is asked and nothing is confined, whatever the autonomy.
     pub unchecked: bool,
     pub spec_mode: bool,
+    /// How many `SetAutonomy` and `SetSpecMode` messages have been dealt with. A client that has sent more knows
+    /// those two fields better.
+    pub mode_changes: u64,
     pub sandbox: Sandboxing,
     /// About how large the next request is.
     pub context_tokens: u64,

@@ -44,6 +44,8 @@ pub enum NoticeKind {
     UnmadeCall,
     /// The answer does not satisfy the output schema.
     InvalidOutput,
+    /// A hook wants the turn to go on.
+    Hook,
 }
 
 /// Why a turn ended.
@@ -65,6 +67,8 @@ pub enum StopCause {
     InvalidOutput,
     ContextOverflow,
     ProviderError,
+    /// A hook stopped the turn, or its prompt was dropped.
+    Hook,
 }
 
 /// What a turn came to.

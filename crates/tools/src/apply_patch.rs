@@ -27,6 +27,10 @@ impl Tool for ApplyPatch {
         &["apply_patch"]
     }
 
+    fn spellings(&self) -> &'static [Names] {
+        &[PATCH]
+    }
+
     fn spec(&self, style: Style) -> ToolSpec {
         let description = include_str!("descriptions/apply_patch.md").trim_end().to_owned();
         let json = spec(self.name(), description, json!({"patch": string()}), json!({}));

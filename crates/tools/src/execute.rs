@@ -35,6 +35,10 @@ impl Tool for Execute {
         &["Bash", "shell", "shell_command", "exec_command"]
     }
 
+    fn spellings(&self) -> &'static [Names] {
+        &[COMMAND, DIRECTORY]
+    }
+
     fn spec(&self, style: Style) -> ToolSpec {
         let description = description(include_str!("descriptions/execute.md"), style);
         let optional = match style.terse {

@@ -25,6 +25,10 @@ impl Tool for Grep {
         "Grep"
     }
 
+    fn spellings(&self) -> &'static [Names] {
+        &[PATTERN]
+    }
+
     fn spec(&self, style: Style) -> ToolSpec {
         let mut optional = json!({"path": string(), "glob_pattern": string()});
         if !style.terse {

@@ -8,12 +8,14 @@ mod ask;
 mod blocking;
 mod declaration;
 mod execute;
+mod generate_agent;
 mod grep;
 mod job;
 mod listing;
 mod paths;
 mod read;
 mod script;
+mod skill;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -44,6 +46,8 @@ pub fn builtin() -> Vec<Arc<dyn Tool>> {
         Arc::new(task::Task),
         Arc::new(job::JobTool),
         Arc::new(tool_search::ToolSearch),
+        Arc::new(skill::Skill),
+        Arc::new(generate_agent::GenerateAgent),
         Arc::new(ask::AskUser),
         Arc::new(ask::ExitSpecMode),
         Arc::new(web::FetchUrl::default()),

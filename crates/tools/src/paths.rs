@@ -22,6 +22,10 @@ impl Tool for Glob {
         "Glob"
     }
 
+    fn spellings(&self) -> &'static [Names] {
+        &[PATTERNS]
+    }
+
     fn spec(&self, style: Style) -> ToolSpec {
         let description = description(include_str!("descriptions/glob.md"), style);
         spec(self.name(), description, json!({"patterns": strings()}), json!({"folder": string()}))
@@ -76,6 +80,10 @@ impl Tool for Ls {
 
     fn aliases(&self) -> &'static [&'static str] {
         &["list_dir", "list_directory"]
+    }
+
+    fn spellings(&self) -> &'static [Names] {
+        &[DIRECTORY]
     }
 
     fn spec(&self, style: Style) -> ToolSpec {

@@ -8,7 +8,7 @@ use drover_host::files::{Contents, Lines, Page};
 use drover_protocol::{Effect, ToolSpec};
 use serde_json::{Value, json};
 
-use crate::arguments::{Arguments, FILE_PATH};
+use crate::arguments::{Arguments, FILE_PATH, Names};
 use crate::blocking::{self, Worked};
 use crate::declaration::{boolean, description, integer, spec, string};
 
@@ -23,6 +23,10 @@ impl Tool for Read {
 
     fn aliases(&self) -> &'static [&'static str] {
         &["read_file", "view"]
+    }
+
+    fn spellings(&self) -> &'static [Names] {
+        &[FILE_PATH]
     }
 
     fn spec(&self, style: Style) -> ToolSpec {

@@ -10,7 +10,7 @@ use drover_script::{Limits, Script};
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, Names};
 use crate::declaration::boolean;
 use crate::job::label;
 
@@ -18,6 +18,7 @@ use crate::job::label;
 const CHANGES_BYTES: usize = 1500;
 /// The first line of a free-form script that is to run as a job.
 const IN_BACKGROUND: &str = "// background";
+const CODE: Names = &["code", "script", "input"];
 
 type Sink = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -37,6 +38,10 @@ impl ScriptTool {
 impl Tool for ScriptTool {
     fn name(&self) -> &'static str {
         "Script"
+    }
+
+    fn spellings(&self) -> &'static [Names] {
+        &[CODE]
     }
 
     fn spec(&self, style: Style) -> ToolSpec {
@@ -59,7 +64,7 @@ impl Tool for ScriptTool {
         let (text, inputs) = match input {
             Input::Text(text) => (text, &Value::Null),
             Input::Json(arguments) => {
-                let code = ["code", "script", "input"].iter().find_map(|name| arguments[name].as_str());
+                let code = CODE.iter().find_map(|name| arguments[name].as_str());
                 (code.ok_or("Script needs `code`, a string of JavaScript.")?, &arguments["inputs"])
             }
         };
@@ -134,7 +139,10 @@ impl Action for Run {
                     format!("Script failed: {error}\nThese calls had already taken effect:\n{changes}")
                 }
             };
-            let text = [printed.trim_end(), &ending].join("\n").trim_matches('\n').to_owned();
+            let text = [printed.trim_end(), &ending, &grant.notes().join("\n")]
+                .join("\n")
+                .trim_matches('\n')
+                .to_owned();
             Output { failed: ended.is_err(), ..Output::text(text) }
         })
     }

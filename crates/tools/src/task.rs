@@ -1,7 +1,7 @@
 //! `Task`: hands work to a subagent.
 
 use drover_engine::{
-    AGENTS, Action, Agent, Company, Delegation, Grant, Input, JobPlan, Output, Prepared, Style, Tier, Tool,
+    AGENTS, Action, Company, Delegation, Grant, Input, JobPlan, Output, Prepared, Style, Tier, Tool,
 };
 use drover_host::Workspace;
 use drover_protocol::{Effect, ToolSpec};
@@ -27,6 +27,10 @@ impl Tool for Task {
         &["Agent"]
     }
 
+    fn spellings(&self) -> &'static [Names] {
+        &[PROMPT, KIND]
+    }
+
     fn spec(&self, style: Style) -> ToolSpec {
         let kinds: Vec<_> = AGENTS.iter().map(|agent| format!("{}: {}", agent.name, agent.purpose)).collect();
         let required =
@@ -43,13 +47,10 @@ impl Tool for Task {
         let arguments = Arguments::new("Task", PROMPT, input);
         let (prompt, resume) = (arguments.required_text(PROMPT)?, arguments.text(&["resume"])?);
         // A subagent's id starts with its kind, which a resume cannot change.
-        let agent = match &resume {
-            Some(id) => (id.rsplit_once('-').and_then(|(kind, _)| Agent::named(kind)))
+        let kind = match &resume {
+            Some(id) => (id.rsplit_once('-').map(|(kind, _)| kind.to_owned()))
                 .ok_or_else(|| arguments.wrong(&["resume"], "the id that a subagent's report ended with"))?,
-            None => Agent::named(&arguments.required_text(KIND)?).ok_or_else(|| {
-                arguments
-                    .wrong(KIND, &format!("one of {}", AGENTS.each_ref().map(|agent| agent.name).join(", ")))
-            })?,
+            None => arguments.required_text(KIND)?,
         };
         let tier = match arguments.text(COMPLEXITY)?.map(|word| word.to_ascii_lowercase()).as_deref() {
             None => None,
@@ -61,11 +62,9 @@ impl Tool for Task {
         let worktree = arguments.is_set(&["worktree"])?
             || arguments.text(&["isolation"])?.as_deref() == Some("worktree");
         let subject = arguments.text(&["description"])?.unwrap_or_else(|| prompt.clone());
-        let plan = JobPlan {
-            description: label("Task", &format!("{}: {subject}", agent.name)),
-            start: arguments.start()?,
-        };
-        Ok(Box::new(Request { delegation: Delegation { agent, prompt, resume, tier, worktree }, plan }))
+        let plan =
+            JobPlan { description: label("Task", &format!("{kind}: {subject}")), start: arguments.start()? };
+        Ok(Box::new(Request { delegation: Delegation { kind, prompt, resume, tier, worktree }, plan }))
     }
 }
 

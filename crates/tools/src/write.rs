@@ -6,13 +6,18 @@ use drover_host::{Workspace, edit};
 use drover_protocol::{Effect, ToolSpec};
 use serde_json::json;
 
-use crate::arguments::{Arguments, FILE_PATH};
+use crate::arguments::{Arguments, FILE_PATH, Names};
 use crate::blocking;
 use crate::declaration::{boolean, description, spec, string};
 
 pub(crate) fn report(change: Change) -> Output {
     Output::text(change.summary).with_facts(change.facts)
 }
+
+const CONTENT: Names = &["content", "contents", "file_content", "file_text", "text"];
+const OLD: Names = &["old_str", "old_string", "oldString", "old_text", "oldText"];
+const NEW: Names = &["new_str", "new_string", "newString", "new_text", "newText"];
+const ALL: Names = &["change_all", "replace_all", "replaceAll"];
 
 pub(crate) struct Create;
 
@@ -25,6 +30,10 @@ impl Tool for Create {
         &["Write", "write_file", "create_file"]
     }
 
+    fn spellings(&self) -> &'static [Names] {
+        &[FILE_PATH, CONTENT]
+    }
+
     fn spec(&self, style: Style) -> ToolSpec {
         let required = json!({"file_path": string(), "content": string()});
         spec(self.name(), description(include_str!("descriptions/create.md"), style), required, json!({}))
@@ -33,7 +42,7 @@ impl Tool for Create {
     fn prepare(&self, _called_as: &str, input: Input<'_>, workspace: &Workspace) -> Prepared {
         let arguments = Arguments::new(self.name(), FILE_PATH, input);
         let path = arguments.file(workspace)?;
-        let content = arguments.content(&["content", "contents", "file_content", "file_text", "text"])?;
+        let content = arguments.content(CONTENT)?;
         let effects = vec![Effect::Write { path: path.clone() }];
         blocking::change(
             effects,
@@ -53,6 +62,10 @@ impl Tool for Edit {
 
     fn aliases(&self) -> &'static [&'static str] {
         &["edit_file", "str_replace"]
+    }
+
+    fn spellings(&self) -> &'static [Names] {
+        &[FILE_PATH, OLD, NEW, ALL]
     }
 
     fn spec(&self, style: Style) -> ToolSpec {
@@ -76,9 +89,5 @@ impl Tool for Edit {
 }
 
 pub(crate) fn parse_edit(arguments: &Arguments) -> Result<edit::Edit, String> {
-    Ok(edit::Edit {
-        old: arguments.content(&["old_str", "old_string", "oldString", "old_text", "oldText"])?,
-        new: arguments.content(&["new_str", "new_string", "newString", "new_text", "newText"])?,
-        all: arguments.is_set(&["change_all", "replace_all", "replaceAll"])?,
-    })
+    Ok(edit::Edit { old: arguments.content(OLD)?, new: arguments.content(NEW)?, all: arguments.is_set(ALL)? })
 }

@@ -30,7 +30,7 @@ pub(super) struct Client<'a> {
 struct Outstanding {
     /// Prompts and compactions that were sent and are not in the log yet.
     unlogged: usize,
-    undelivered: bool,
+    undelivered: usize,
     in_turn: bool,
     questions: Vec<(String, Question)>,
 }
@@ -54,7 +54,7 @@ impl Client<'_> {
         let mut serving = std::pin::pin!(session.serve(inbox));
         let (mut due, mut exit) = (Outstanding::default(), Exit::Done);
         let (mut listening, mut cancelling) = (true, false);
-        while listening || due.unlogged > 0 || due.in_turn || (due.undelivered && !cancelling) {
+        while listening || due.unlogged > 0 || due.in_turn || (due.undelivered > 0 && !cancelling) {
             tokio::select! {
                 biased;
                 () = self.interrupt.cancelled(), if !cancelling => {
@@ -121,16 +121,23 @@ impl Outstanding {
     fn follow(&mut self, update: &Update) {
         let Update::Entry(entry) = update else { return };
         match &entry.event {
-            Event::Prompted(_) => (self.unlogged, self.undelivered) = (self.unlogged.saturating_sub(1), true),
+            Event::Prompted(_) => {
+                (self.unlogged, self.undelivered) = (self.unlogged.saturating_sub(1), self.undelivered + 1)
+            }
+            Event::Prepared { dropped: true, .. } => {
+                (self.undelivered, self.in_turn) = (self.undelivered.saturating_sub(1), true)
+            }
             Event::CompactionAsked { .. } => {
                 (self.unlogged, self.in_turn) = (self.unlogged.saturating_sub(1), true)
             }
-            Event::Delivered { .. } => (self.undelivered, self.in_turn) = (false, true),
+            Event::Delivered { .. } => (self.undelivered, self.in_turn) = (0, true),
             Event::Asked { id, question } => self.questions.push((id.clone(), question.clone())),
             Event::Answered { id, .. } => self.questions.retain(|(open, _)| open != id),
             Event::Stopped { cause, .. } => {
                 // After an interrupt, a prompt that was still queued waits for the next one.
-                self.undelivered &= *cause != drover_protocol::StopCause::Interrupted;
+                if *cause == drover_protocol::StopCause::Interrupted {
+                    self.undelivered = 0;
+                }
                 (self.in_turn, self.questions) = (false, Vec::new());
             }
             _ => {}

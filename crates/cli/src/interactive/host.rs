@@ -32,6 +32,7 @@ pub(super) struct Host {
     sandbox: Sandboxing,
     /// What the client was last told.
     status: Option<Status>,
+    mode_changes: u64,
     /// Answers that are being worked out, while the session goes on.
     errands: FuturesUnordered<LocalBoxFuture<'static, Result<Report, Failure>>>,
     client: Mailer,
@@ -59,8 +60,19 @@ impl Host {
         earlier: Option<Stored>,
         client: Mailer,
     ) -> Self {
-        let (live, sandbox, status, errands) = Default::default();
-        Self { place: Rc::new(place), flags, outfit, earlier, live, sandbox, status, errands, client }
+        let (live, sandbox, status, mode_changes, errands) = Default::default();
+        Self {
+            place: Rc::new(place),
+            flags,
+            outfit,
+            earlier,
+            live,
+            sandbox,
+            status,
+            mode_changes,
+            errands,
+            client,
+        }
     }
 
     /// Returns when the client has gone, with nothing left running.
@@ -114,10 +126,13 @@ impl Host {
                 self.rewind(turn, Reach { conversation, files }).await?;
             }
             ClientMessage::SetModel { model, effort } => self.set_model(model, effort).await?,
-            ClientMessage::SetAutonomy(level) => drop(self.place.authority.set_level(level)),
+            ClientMessage::SetAutonomy(level) => {
+                self.mode_changes += 1;
+                self.place.authority.set_level(level);
+            }
             ClientMessage::SetSpecMode(on) => {
+                self.mode_changes += 1;
                 // The client has not waited for the answer, and must hear if it is no.
-                self.status = None;
                 self.set_spec_mode(on).await.inspect_err(|_| self.tell_status())?;
             }
             ClientMessage::SignIn { provider, key } => match sign_in(&provider, &key).await {
@@ -172,7 +187,7 @@ impl Host {
         }
         authority.attend();
         self.open(ready).map_err(Fault::Final)?;
-        place.warnings().into_iter().for_each(|message| self.warn(message));
+        place.notices().into_iter().for_each(|message| self.warn(message));
         Ok(())
     }
 
@@ -287,7 +302,7 @@ impl Host {
     }
 
     fn tell_status(&mut self) {
-        let status = self.live.as_ref().map(|live| live.status(&self.place, self.sandbox));
+        let status = self.live.as_ref().map(|live| live.status(&self.place, self.sandbox, self.mode_changes));
         if let Some(status) = status.filter(|status| self.status.as_ref() != Some(status)) {
             self.client.send(ServerMessage::Status(self.status.insert(status).clone()));
         }

@@ -91,7 +91,7 @@ impl Live {
         self.gate.journal().folder().and_then(|folder| Stored::at(folder.into()))
     }
 
-    pub(super) fn status(&self, place: &Place, sandbox: Sandboxing) -> Status {
+    pub(super) fn status(&self, place: &Place, sandbox: Sandboxing, mode_changes: u64) -> Status {
         let (journal, seat, authority) = (self.gate.journal(), self.session.next_seat(), &place.authority);
         let (context_tokens, spec_mode) =
             journal.read(|state| (state.context_tokens(), state.after_spec().is_some()));
@@ -109,6 +109,7 @@ impl Live {
             autonomy_cap: authority.cap(),
             unchecked: authority.skips_permissions(),
             spec_mode,
+            mode_changes,
             sandbox,
             context_tokens,
             context_limit: window.map(|_| drover_kernel::threshold(&limits)),

@@ -104,6 +104,7 @@ fn a_log_cut_at_any_byte_opens_with_one_result_for_each_call() {
         home,
         scratch,
         secrets: Default::default(),
+        discoveries: Default::default(),
         env: |_| None,
     });
     let seat =
@@ -190,9 +191,11 @@ fn a_log_from_a_newer_release_is_refused_and_left_alone() {
 
 #[test]
 fn the_log_of_every_released_format_opens_whole() {
-    let fixtures: [_; drover_protocol::FORMAT as usize] =
-        [include_str!("fixtures/log-format-1.jsonl"), include_str!("fixtures/log-format-2.jsonl")];
-    for fixture in fixtures {
+    let formats: [&[&str]; drover_protocol::FORMAT as usize] = [&[
+        include_str!("fixtures/log-format-1.jsonl"),
+        include_str!("fixtures/log-format-1-interactive.jsonl"),
+    ]];
+    for fixture in formats.concat() {
         let project = project([done()]);
         project.write(project.drover_home().join("sessions/elsewhere/fixture/log.jsonl"), fixture);
         let shown = project.drover(&["session", "show", "--json", "fixture"]).exits(0);

@@ -120,6 +120,8 @@ fn save_picture(terminal: &Terminal, name: &str) {
 fn steadier() -> impl Fn(&str) -> String {
     let rules = [
         (r"\b(\d+m )?\d+(\.\d)?m?s\b", "1s"),
+        // Where a row is cut depends on the width of its time.
+        (r"(?m)^(.{60}).*…(  .*1s)$", "$1…$2"),
         (r"[⠀-⣿]", "⠋"),
         (r"\$\d+\.\d+", "$$0.00"),
         (r"(context|cache) \d+%", "$1 0%"),

@@ -55,14 +55,23 @@ struct Filler<'a> {
 impl Document {
     /// # Errors
     /// As for [`body`](Self::body).
-    pub fn expand(&self, Invocation { arguments, project, session_id }: Invocation) -> Result<Expansion, String> {
-        let words = shlex::split(arguments).unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
+    pub fn expand(
+        &self,
+        Invocation { arguments, project, session_id }: Invocation,
+    ) -> Result<Expansion, String> {
+        let words = shlex::split(arguments)
+            .unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
         let body = self.body()?;
-        let mut variables = self.origin.plugin.iter().flat_map(|plugin| plugin.variables()).collect::<Vec<_>>();
+        let mut variables =
+            self.origin.plugin.iter().flat_map(|plugin| plugin.variables()).collect::<Vec<_>>();
         let (folder, project) = (self.folder(), project.to_string_lossy());
         for tool in ["DROVER", "CLAUDE", "FACTORY", "AUGMENT"] {
-            let own = [("SKILL_DIR", &*folder.to_string_lossy()), ("PROJECT_DIR", &project), ("SESSION_ID", session_id)]
-                .map(|(name, value)| (format!("{tool}_{name}"), value.to_owned()));
+            let own = [
+                ("SKILL_DIR", &*folder.to_string_lossy()),
+                ("PROJECT_DIR", &project),
+                ("SESSION_ID", session_id),
+            ]
+            .map(|(name, value)| (format!("{tool}_{name}"), value.to_owned()));
             variables.extend(own);
         }
         // Claude Code counts from 0, and once counted from 1. A text that never says `$0` is of that kind.
@@ -72,12 +81,17 @@ impl Document {
         if self.is_program {
             let words = filler.words.iter().map(String::as_str);
             let line = shlex::try_join([&*self.origin.path.to_string_lossy()].into_iter().chain(words));
-            return Ok(Expansion { pieces: vec![Piece::Shell(line.map_err(|error| error.to_string())?)], allowed_tools });
+            return Ok(Expansion {
+                pieces: vec![Piece::Shell(line.map_err(|error| error.to_string())?)],
+                allowed_tools,
+            });
         }
         let (mut pieces, mut done) = (Vec::new(), 0);
         let has_shell = self.kind != Kind::Rule && (body.contains("!`") || body.contains("```!"));
         for found in has_shell.then(|| SHELL.captures_iter(&body)).into_iter().flatten().flatten() {
-            let (Some(whole), Some(command)) = (found.get(0), found.get(1).or(found.get(3))) else { continue };
+            let (Some(whole), Some(command)) = (found.get(0), found.get(1).or(found.get(3))) else {
+                continue;
+            };
             let start = found.get(2).map_or(whole.start(), |lead| lead.end());
             pieces.push(Piece::Text(filler.fill(&body[done..start], false)));
             pieces.push(Piece::Shell(filler.fill(command.as_str().trim(), true)));
@@ -136,5 +150,8 @@ fn open_quote(text: &str) -> Option<char> {
 /// Steps out of the quote that is `open`, and back in after the value.
 fn quoted(value: &str, open: Option<char>) -> String {
     let word = shlex::try_quote(value).unwrap_or_default();
-    open.map_or(word.to_string(), |quote| if word == value { value.into() } else { format!("{quote}{word}{quote}") })
+    open.map_or(
+        word.to_string(),
+        |quote| if word == value { value.into() } else { format!("{quote}{word}{quote}") },
+    )
 }

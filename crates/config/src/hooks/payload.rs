@@ -37,7 +37,8 @@ impl Hook {
             Moment::End => Some("other"),
             Moment::Prompt { .. } | Moment::Stop { .. } => None,
         };
-        let matches = subject.is_none_or(|subject| self.dialect == Dialect::Auggie || self.matcher.matches(subject));
+        let matches =
+            subject.is_none_or(|subject| self.dialect == Dialect::Auggie || self.matcher.matches(subject));
         Vec::from_iter(matches.then(|| self.cue(moment, backdrop, None)))
     }
 
@@ -50,7 +51,9 @@ impl Hook {
             names.into_iter().next().filter(|_| matches)
         };
         let command = call.input["command"].as_str().filter(|_| call.tool == "Execute");
-        if !self.command_pattern.takes_all() && !command.is_some_and(|line| self.command_pattern.is_found_in(line)) {
+        if !self.command_pattern.takes_all()
+            && !command.is_some_and(|line| self.command_pattern.is_found_in(line))
+        {
             return Vec::new();
         }
         let own = name_of(&call.tool);
@@ -84,7 +87,9 @@ impl Hook {
             }
         };
         if let Some((name, call)) = call {
-            add(json!({"tool_name": name, "tool_input": tool_input::outward(self.dialect, &call.tool, &call.input)}));
+            add(
+                json!({"tool_name": name, "tool_input": tool_input::outward(self.dialect, &call.tool, &call.input)}),
+            );
         }
         let call_alone = call.map(|(_, call)| call);
         match self.dialect {
@@ -92,17 +97,29 @@ impl Hook {
             _ => self.common_fields(moment, backdrop, call_alone, &mut add),
         }
         let project = backdrop.project.to_string_lossy();
-        let mut variables: Vec<_> = ["DROVER", "FACTORY", "AUGMENT", "CLAUDE"].map(|tool| (format!("{tool}_PROJECT_DIR"), project.to_string())).into();
+        let mut variables: Vec<_> = ["DROVER", "FACTORY", "AUGMENT", "CLAUDE"]
+            .map(|tool| (format!("{tool}_PROJECT_DIR"), project.to_string()))
+            .into();
         variables.extend(self.plugin.iter().flat_map(|plugin| plugin.variables()));
         if self.dialect == Dialect::Auggie {
-            let own = [("CONVERSATION_ID", &*backdrop.session_id), ("HOOK_EVENT", &event), ("TOOL_NAME", call.map_or("", |call| call.0))];
+            let own = [
+                ("CONVERSATION_ID", &*backdrop.session_id),
+                ("HOOK_EVENT", &event),
+                ("TOOL_NAME", call.map_or("", |call| call.0)),
+            ];
             variables.extend(own.map(|(name, value)| (format!("AUGMENT_{name}"), value.to_owned())));
         }
         Cue { payload, variables, is_stand_in: false }
     }
 
     /// Droid's and Claude Code's, which differ in little.
-    fn common_fields(&self, moment: Moment, backdrop: &Backdrop, call: Option<&ToolCall>, add: &mut impl FnMut(Value)) {
+    fn common_fields(
+        &self,
+        moment: Moment,
+        backdrop: &Backdrop,
+        call: Option<&ToolCall>,
+        add: &mut impl FnMut(Value),
+    ) {
         let log = backdrop.log.as_ref().map(|log| log.to_string_lossy()).unwrap_or_default();
         let mode = match (self.dialect, backdrop.autonomy) {
             (Dialect::Claude, _) if backdrop.in_spec_mode => "plan".into(),
@@ -114,7 +131,9 @@ impl Hook {
             (_, Autonomy::Off) => "off".into(),
             (_, level) => format!("auto-{}", level.name()),
         };
-        add(json!({"session_id": backdrop.session_id, "transcript_path": log, "cwd": backdrop.cwd.to_string_lossy(), "permission_mode": mode}));
+        add(
+            json!({"session_id": backdrop.session_id, "transcript_path": log, "cwd": backdrop.cwd.to_string_lossy(), "permission_mode": mode}),
+        );
         backdrop.agent.iter().for_each(|(id, kind)| add(json!({"agent_id": id, "agent_type": kind})));
         call.iter().for_each(|call| add(json!({"tool_use_id": call.id})));
         add(match (moment, call) {
@@ -122,14 +141,18 @@ impl Hook {
                 let mut response = json!({"success": true, "output": output});
                 match call.input.get("file_path") {
                     Some(path) => response["filePath"] = path.clone(),
-                    None if call.tool == "Execute" => (response["stdout"], response["stderr"]) = (output.into(), "".into()),
+                    None if call.tool == "Execute" => {
+                        (response["stdout"], response["stderr"]) = (output.into(), "".into())
+                    }
                     None => {}
                 }
                 json!({"tool_response": response})
             }
             (Moment::BeforeCall(_) | Moment::AfterCall { .. }, _) => Value::Null,
             (Moment::Prompt { text, has_images }, _) => json!({"prompt": text, "has_images": has_images}),
-            (Moment::Stop { again, answer, .. }, _) => json!({"stop_hook_active": again, "last_assistant_message": answer}),
+            (Moment::Stop { again, answer, .. }, _) => {
+                json!({"stop_hook_active": again, "last_assistant_message": answer})
+            }
             (Moment::Compact { manual, instructions }, _) => {
                 json!({"trigger": if manual { "manual" } else { "auto" }, "custom_instructions": instructions})
             }
@@ -139,35 +162,62 @@ impl Hook {
         });
     }
 
-    fn auggie_fields(&self, moment: Moment, backdrop: &Backdrop, call: Option<&ToolCall>, add: &mut impl FnMut(Value)) {
+    fn auggie_fields(
+        &self,
+        moment: Moment,
+        backdrop: &Backdrop,
+        call: Option<&ToolCall>,
+        add: &mut impl FnMut(Value),
+    ) {
         let (wants, timestamp) = (|key| flag(&self.metadata, key) == Ok(Some(true)), &backdrop.timestamp);
-        add(json!({"conversation_id": backdrop.session_id, "workspace_roots": [backdrop.project.to_string_lossy()]}));
+        add(
+            json!({"conversation_id": backdrop.session_id, "workspace_roots": [backdrop.project.to_string_lossy()]}),
+        );
         if wants("includeUserContext") {
-            add(json!({"context": {"modelName": backdrop.model, "toolVersion": env!("CARGO_PKG_VERSION"), "timestamp": timestamp}}));
+            add(
+                json!({"context": {"modelName": backdrop.model, "toolVersion": env!("CARGO_PKG_VERSION"), "timestamp": timestamp}}),
+            );
         }
         if let Some(call) = call.filter(|_| wants("includeMCPMetadata")) {
-            let (server, tool) = call.tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")).unzip();
-            add(json!({"mcp_metadata": {"timestamp": timestamp, "mcpDecision": if server.is_some() { "yes" } else { "no" },
-                "mcpExecutedToolName": tool, "mcpExecutedToolServerName": server}}));
+            let (server, tool) =
+                call.tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")).unzip();
+            add(
+                json!({"mcp_metadata": {"timestamp": timestamp, "mcpDecision": if server.is_some() { "yes" } else { "no" },
+                "mcpExecutedToolName": tool, "mcpExecutedToolServerName": server}}),
+            );
         }
         match (moment, call) {
-            (Moment::AfterCall { output, failed: true, .. }, _) => add(json!({"tool_output": "", "tool_error": output})),
+            (Moment::AfterCall { output, failed: true, .. }, _) => {
+                add(json!({"tool_output": "", "tool_error": output}))
+            }
             (Moment::AfterCall { output, .. }, Some(call)) => {
                 let change = |path: &std::path::PathBuf| {
-                    let kind = if !path.exists() { "delete" } else if call.tool == "Create" { "create" } else { "edit" };
+                    let kind = if !path.exists() {
+                        "delete"
+                    } else if call.tool == "Create" {
+                        "create"
+                    } else {
+                        "edit"
+                    };
                     let name = path.strip_prefix(&backdrop.project).unwrap_or(path).to_string_lossy();
                     json!({"path": name, "changeType": kind, "content": crate::read_text(path).ok()})
                 };
-                add(json!({"tool_output": output, "file_changes": call.writes.iter().map(change).collect::<Vec<_>>()}));
+                add(
+                    json!({"tool_output": output, "file_changes": call.writes.iter().map(change).collect::<Vec<_>>()}),
+                );
             }
             (Moment::Prompt { text, .. }, _) => add(json!({"user_prompt": text})),
             (Moment::Stop { prompt, answer, .. }, _) => {
                 add(json!({"agent_stop_cause": "end_turn"}));
                 if wants("includeConversationData") {
-                    add(json!({"conversation": {"timestamp": timestamp, "userPrompt": prompt, "agentTextResponse": answer}}));
+                    add(
+                        json!({"conversation": {"timestamp": timestamp, "userPrompt": prompt, "agentTextResponse": answer}}),
+                    );
                 }
             }
-            (Moment::Notice { kind, message }, _) => add(json!({"notification_type": kind, "notification_message": message})),
+            (Moment::Notice { kind, message }, _) => {
+                add(json!({"notification_type": kind, "notification_message": message}))
+            }
             _ => {}
         }
     }

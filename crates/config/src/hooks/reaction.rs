@@ -72,12 +72,18 @@ impl Hook {
         match (code, &answer) {
             (2, _) => self.object(if stderr.is_empty() { stdout } else { stderr }, &mut reaction),
             (0, Some(Ok(answer))) => self.apply(moment, cue, answer, &mut reaction),
-            (_, Some(Ok(answer))) if self.dialect == Dialect::Claude => self.apply(moment, cue, answer, &mut reaction),
+            (_, Some(Ok(answer))) if self.dialect == Dialect::Claude => {
+                self.apply(moment, cue, answer, &mut reaction)
+            }
             (0, _) if stdout.is_empty() => {}
             (0, _) => match (self.trigger, self.dialect, answer) {
                 (Trigger::UserPromptSubmit, Dialect::Auggie, _) => reaction.messages.push(stdout.into()),
-                (Trigger::SessionStart | Trigger::UserPromptSubmit, ..) => reaction.context.push(stdout.into()),
-                (.., Some(Err(error))) => self.fail(&format!("printed JSON that is not valid: {error}"), &mut reaction),
+                (Trigger::SessionStart | Trigger::UserPromptSubmit, ..) => {
+                    reaction.context.push(stdout.into())
+                }
+                (.., Some(Err(error))) => {
+                    self.fail(&format!("printed JSON that is not valid: {error}"), &mut reaction)
+                }
                 (_, Dialect::Auggie, _) => reaction.messages.push(stdout.into()),
                 _ => {}
             },
@@ -99,21 +105,27 @@ impl Hook {
             Trigger::PreCompact => self.dialect == Dialect::Claude,
             Trigger::SessionStart | Trigger::SessionEnd | Trigger::Notification => false,
         };
-        let reason = if reason.is_empty() { format!("`{}` objects, and gives no reason.", self.target()) } else { reason.into() };
+        let reason = if reason.is_empty() {
+            format!("`{}` objects, and gives no reason.", self.target())
+        } else {
+            reason.into()
+        };
         if may_block { reaction.objections.push(reason) } else { reaction.messages.push(reason) }
     }
 
     /// Auggie puts inside `hookSpecificOutput` what the others put beside it, so both places are read.
     fn apply(&self, moment: Moment, cue: &Cue, answer: &Value, reaction: &mut Reaction) {
         let field = |key: &str| at(answer, &format!("hookSpecificOutput.{key}")).or(get(answer, key));
-        let text = |key: &str| field(key).and_then(Value::as_str).map(str::trim).filter(|text| !text.is_empty());
+        let text =
+            |key: &str| field(key).and_then(Value::as_str).map(str::trim).filter(|text| !text.is_empty());
         reaction.messages.extend(text("systemMessage").map(str::to_owned));
         reaction.context.extend(text("additionalContext").map(str::to_owned));
         if field("continue") == Some(&Value::Bool(false)) {
             reaction.halt = Some(text("stopReason").unwrap_or("It gave no reason.").into());
         }
         let reason = text("permissionDecisionReason").or(text("reason")).unwrap_or_default();
-        let may_grant = self.trigger == Trigger::PreToolUse && self.dialect != Dialect::Auggie && !cue.is_stand_in;
+        let may_grant =
+            self.trigger == Trigger::PreToolUse && self.dialect != Dialect::Auggie && !cue.is_stand_in;
         match text("permissionDecision").or(text("decision")).map(str::to_ascii_lowercase).as_deref() {
             Some("deny" | "block") => self.object(reason, reaction),
             Some("ask" | "defer") => reaction.leave = Leave::Ask(reason.into()),
@@ -122,12 +134,17 @@ impl Hook {
         }
         match (moment, field("updatedInput").filter(|input| input.is_object())) {
             (Moment::BeforeCall(_), Some(_)) if cue.is_stand_in => {
-                self.object("It would change this edit, and cannot change a patch. Use Edit or Create.", reaction);
+                self.object(
+                    "It would change this edit, and cannot change a patch. Use Edit or Create.",
+                    reaction,
+                );
             }
             (Moment::BeforeCall(call), Some(changes)) => {
                 let mut input = tool_input::inward(self.dialect, &call.tool, changes);
                 // Claude Code replaces the input, and the others merge into it.
-                for (name, value) in call.input.as_object().into_iter().flatten().filter(|_| self.dialect != Dialect::Claude) {
+                for (name, value) in
+                    call.input.as_object().into_iter().flatten().filter(|_| self.dialect != Dialect::Claude)
+                {
                     if input.get(name).is_none() {
                         input[name] = value.clone();
                     }
@@ -135,7 +152,8 @@ impl Hook {
                 reaction.input = Some(input);
             }
             (Moment::AfterCall { .. }, _) => {
-                let as_text = |output: &Value| output.as_str().map_or_else(|| output.to_string(), str::to_owned);
+                let as_text =
+                    |output: &Value| output.as_str().map_or_else(|| output.to_string(), str::to_owned);
                 reaction.output = field("updatedToolOutput").or(field("updatedMCPToolOutput")).map(as_text);
             }
             _ => {}

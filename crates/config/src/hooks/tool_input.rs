@@ -33,14 +33,20 @@ fn names(dialect: Dialect, tool: &str) -> impl Iterator<Item = (&'static str, &'
 
 pub(super) fn outward(dialect: Dialect, tool: &str, input: &Value) -> Value {
     let mut input = renamed(input, names(dialect, tool), timeout_factor(dialect, tool));
-    if let Some(patterns) = input.get_mut("pattern").filter(|patterns| patterns.as_array().is_some_and(|all| all.len() == 1)) {
+    if let Some(patterns) =
+        input.get_mut("pattern").filter(|patterns| patterns.as_array().is_some_and(|all| all.len() == 1))
+    {
         *patterns = patterns[0].take();
     }
     input
 }
 
 pub(super) fn inward(dialect: Dialect, tool: &str, input: &Value) -> Value {
-    renamed(input, names(dialect, tool).map(|(ours, theirs)| (theirs, ours)), timeout_factor(dialect, tool).recip())
+    renamed(
+        input,
+        names(dialect, tool).map(|(ours, theirs)| (theirs, ours)),
+        timeout_factor(dialect, tool).recip(),
+    )
 }
 
 /// Claude Code times a command in milliseconds.

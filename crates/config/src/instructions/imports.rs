@@ -13,13 +13,16 @@ pub(super) fn scan(source: &str) -> Scanned {
     let (mut text, mut imports, mut done) = (String::new(), Vec::new(), 0);
     let (mut in_code, mut read_to) = (false, 0);
     // This runs before every request, and most files have neither.
-    let events = (source.contains('@') || source.contains("<!--")).then(|| Parser::new(source).into_offset_iter());
+    let events =
+        (source.contains('@') || source.contains("<!--")).then(|| Parser::new(source).into_offset_iter());
     for (event, range) in events.into_iter().flatten() {
         let written = source[range.clone()].trim();
         match event {
             Event::Start(Tag::CodeBlock(_)) => in_code = true,
             Event::End(TagEnd::CodeBlock) => in_code = false,
-            Event::Start(Tag::HtmlBlock) if written.starts_with("<!--") && written.find("-->") == written.len().checked_sub(3) => {
+            Event::Start(Tag::HtmlBlock)
+                if written.starts_with("<!--") && written.find("-->") == written.len().checked_sub(3) =>
+            {
                 text += &source[done..range.start];
                 done = range.end;
             }

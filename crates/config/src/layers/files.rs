@@ -60,7 +60,11 @@ impl Shelf {
     pub(crate) fn folder(&mut self, Folder { path, dialect, source }: &Folder) -> Result<(), SettingsError> {
         let first = self.layers.len();
         for (name, key) in FILES {
-            self.file(Layer { dialect: *dialect, ..Layer::new(*source, path.join(name), Value::Null) }, key, false)?;
+            self.file(
+                Layer { dialect: *dialect, ..Layer::new(*source, path.join(name), Value::Null) },
+                key,
+                false,
+            )?;
         }
         // Droid reads only one of its three places for hooks: `hooks.json`, else the settings, else the old place.
         if *dialect == Dialect::Droid {
@@ -82,7 +86,12 @@ impl Shelf {
     ///
     /// # Errors
     /// It is drover's own, and is broken, or absent though `required`.
-    pub(crate) fn file(&mut self, layer: Layer, key: Option<&str>, required: bool) -> Result<(), SettingsError> {
+    pub(crate) fn file(
+        &mut self,
+        layer: Layer,
+        key: Option<&str>,
+        required: bool,
+    ) -> Result<(), SettingsError> {
         let text = match read_text(&layer.path) {
             Err(error) if !required && is_absent(&error) => return Ok(()),
             text => text.map_err(|error| error.to_string()),

@@ -41,7 +41,9 @@ impl Reader<'_> {
         let file = &self.layer.value;
         for (entry, number) in items(file, KEY).iter().chain(items(file, "tool-permissions")).zip(1..) {
             match self.tool_rules(entry, number) {
-                Ok(rules) => self.into.rules.extend(rules.into_iter().map(|rule| Rule { list: Some(list), ..rule })),
+                Ok(rules) => {
+                    self.into.rules.extend(rules.into_iter().map(|rule| Rule { list: Some(list), ..rule }))
+                }
                 Err(reason) => self.tolerate(Err(format!("rule {number} of `{KEY}` {reason}")))?,
             }
         }

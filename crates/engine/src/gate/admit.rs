@@ -26,6 +26,8 @@ pub(super) struct Admitted {
     pub(super) arguments: Value,
     pub(super) verdict: Verdict,
     pub(super) review: Option<Review>,
+    /// Why a hook wants the user asked, whatever the verdict.
+    pub(super) insisted: Option<String>,
 }
 
 /// A call's tool, what it will do, and its arguments.
@@ -65,7 +67,7 @@ impl Gate {
         });
         let (rule, risk) = (&verdict.rule, verdict.risk.name());
         tracing::info!(tool, decision = ?verdict.decision, risk, rule, "graded a call");
-        Ok(Admitted { tool, action, effects, arguments, verdict, review })
+        Ok(Admitted { tool, action, effects, arguments, verdict, review, insisted: None })
     }
 
     fn danger_to_secrets(&self, call: &Call, effects: &[Effect]) -> Option<String> {
@@ -88,7 +90,7 @@ impl Gate {
             .attempt(tool, &arguments, &effects, false, |attempt| drover_policy::decide(&policy, attempt));
         let decision = if verdict.decision == Decision::Ask { Decision::Allow } else { verdict.decision };
         let verdict = Verdict { decision, unconfined: true, referees: Vec::new(), ..verdict };
-        Ok(Admitted { tool, action, effects, arguments, verdict, review: None })
+        Ok(Admitted { tool, action, effects, arguments, verdict, review: None, insisted: None })
     }
 
     /// What the policy says to a call, without running it or asking anyone.
@@ -115,7 +117,7 @@ impl Gate {
         }
     }
 
-    fn attempt<T>(
+    pub(super) fn attempt<T>(
         &self,
         tool: &str,
         arguments: &Value,
@@ -130,16 +132,7 @@ impl Gate {
     fn validate(&self, call: &Call) -> Result<Valid, Box<Ended>> {
         self.0.prepared.call_once(|| self.share_temp());
         let failed = |text| Ended::unrun(Outcome::Failed, text);
-        let (name, input) = match &call.input {
-            CallInput::Json(value) if call.name.eq_ignore_ascii_case(DISPATCHER) => {
-                let name =
-                    value["name"].as_str().ok_or_else(|| failed(format!("{DISPATCHER} needs `name`.")))?;
-                (name, Input::Json(value.get("arguments").unwrap_or(&Value::Null)))
-            }
-            CallInput::Json(value) => (call.name.as_str(), Input::Json(value)),
-            CallInput::Text(text) => (call.name.as_str(), Input::Text(text)),
-            CallInput::Broken(_) => return Err(failed(BROKEN.to_owned())),
-        };
+        let (name, input) = unwrapped(call).map_err(failed)?;
         let toolbox = self.toolbox();
         let tool = toolbox.find(name).ok_or_else(|| {
             failed(format!("There is no tool named {name}. The tools are: {}.", toolbox.names().join(", ")))
@@ -161,5 +154,18 @@ impl Gate {
             _ => None,
         };
         jobs.flat_map(|handle| handle.effects.clone()).filter_map(piped).collect()
+    }
+}
+
+/// The tool that a call is for, and its input, with the dispatcher taken off.
+pub(super) fn unwrapped(call: &Call) -> Result<(&str, Input<'_>), String> {
+    match &call.input {
+        CallInput::Json(value) if call.name.eq_ignore_ascii_case(DISPATCHER) => {
+            let name = value["name"].as_str().ok_or_else(|| format!("{DISPATCHER} needs `name`."))?;
+            Ok((name, Input::Json(value.get("arguments").unwrap_or(&Value::Null))))
+        }
+        CallInput::Json(value) => Ok((&call.name, Input::Json(value))),
+        CallInput::Text(text) => Ok((&call.name, Input::Text(text))),
+        CallInput::Broken(_) => Err(BROKEN.into()),
     }
 }

@@ -21,6 +21,8 @@ pub(crate) struct Petition<'a> {
     pub(crate) effects: &'a [Effect],
     pub(crate) unconfined: bool,
     pub(crate) diff: Option<String>,
+    /// Why a hook wants the user asked, whatever the verdict.
+    pub(crate) insisted: Option<&'a str>,
 }
 
 impl Gate {
@@ -31,7 +33,7 @@ impl Gate {
         mut verdict: Verdict,
         cancel: &CancellationToken,
     ) -> Result<Verdict, Box<Ended>> {
-        let Petition { tool, arguments, effects, unconfined, diff } = petition;
+        let Petition { tool, arguments, effects, unconfined, diff, insisted } = petition;
         let denied = |text: String| match cancel.is_cancelled() {
             true => Ended::unrun(Outcome::Interrupted, NOT_STARTED),
             false => Ended::unrun(Outcome::Denied, text),
@@ -39,13 +41,22 @@ impl Gate {
         self.turn_down(&verdict)?;
         let referred = self.refer(&verdict.referees, tool, effects, None, cancel).await;
         referred.map_err(|reason| denied(format!("Denied: {reason}\n{MOVE_ON}")))?;
-        if verdict.decision == Decision::Allow {
+        if verdict.decision == Decision::Allow && insisted.is_none() {
             return Ok(verdict);
         }
         let floor = cancel.run_until_cancelled(self.authority().floor.lock()).await;
         // While it waited its turn, the user may have allowed its like, or raised the level.
         verdict = self.judge(tool, arguments, effects, unconfined);
         self.turn_down(&verdict)?;
+        if let Some(rule) = insisted {
+            verdict = Verdict {
+                decision: Decision::Ask,
+                rule: rule.into(),
+                level: None,
+                always: Vec::new(),
+                ..verdict
+            };
+        }
         if verdict.decision == Decision::Allow && floor.is_some() {
             return Ok(verdict);
         }

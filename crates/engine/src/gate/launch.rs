@@ -107,10 +107,23 @@ impl Gate {
         let guarding = if verdict.risk > Autonomy::Low { self.guarding() } else { Default::default() };
         let mut env = without_keys();
         openings.extend(guarding.channel.map(Allowance::Write));
-        env.set = [self.options().secrets.now().named_in(command), guarding.variables].concat();
+        let exports = lock(&self.root().traces().exports).clone();
+        env.set = [exports, self.options().secrets.now().named_in(command), guarding.variables].concat();
         let confinement = if verdict.unconfined { None } else { self.confinement(&openings) };
         let visit = confinement.is_some().then(|| self.authority().network.begin(self));
         Launch { confinement, env, visit, kept_in: verdict.kept_in.clone() }
+    }
+
+    /// For a program of the user's that the settings confine, such as a hook.
+    ///
+    /// # Errors
+    /// The sandbox is off or cannot start, as a clause.
+    pub async fn launch_confined(&self) -> Result<Launch, String> {
+        self.authority().sandbox().await;
+        let confinement =
+            self.confinement(&[]).ok_or("was not run: the settings confine it, and there is no sandbox")?;
+        let visit = Some(self.authority().network.begin(self));
+        Ok(Launch { confinement: Some(confinement), env: without_keys(), visit, kept_in: None })
     }
 
     /// Adds to a command's result what the sandbox had to do with it.

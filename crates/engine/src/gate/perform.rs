@@ -57,18 +57,19 @@ impl Gate {
             let text = format!("Not run: {MOST_RUNNING} jobs are running. Wait for some, or stop them.");
             return Ok(*Ended::unrun(Outcome::Failed, text));
         }
-        let Admitted { tool, effects, arguments, verdict, .. } = &admitted;
+        let Admitted { tool, effects, arguments, verdict, insisted, .. } = &admitted;
         let unconfined = admitted.action.is_unconfined();
         if unconfined {
             crate::lock(&self.0.credit).retry = false;
         }
         let in_transcript = verdict.decision == Decision::Allow && family.is_none() && self.role().is_none();
-        let is_shown = (in_transcript || verdict.decision == Decision::Ask) && self.authority().is_attended();
+        let is_shown = (in_transcript || verdict.decision == Decision::Ask || insisted.is_some())
+            && self.authority().is_attended();
         let diff = is_shown.then(|| admitted.action.preview(self.workspace())).flatten();
         if let Some(diff) = diff.clone() {
             self.journal().progress(drover_protocol::Progress::Change { call: call.id.clone(), diff });
         }
-        let petition = Petition { tool, arguments, effects, unconfined, diff };
+        let petition = Petition { tool, arguments, effects, unconfined, diff, insisted: insisted.as_deref() };
         admitted.verdict = match self.approve(petition, verdict.clone(), cancel).await {
             Ok(verdict) => verdict,
             Err(ended) => return Ok(*ended),

@@ -77,7 +77,7 @@ impl Gate {
 
 async fn by_webhook(url: &str, timeout: Duration, payload: String) -> Result<(), String> {
     let downloader = Downloader::default();
-    let posted = tokio::time::timeout(timeout, downloader.post(url, payload, LARGEST_REPLY)).await;
+    let posted = tokio::time::timeout(timeout, downloader.post(url, &[], payload, LARGEST_REPLY)).await;
     let posted = posted.map_err(|_| format!("gave no answer in {} s.", timeout.as_secs_f64()))?;
     let reply = posted.map_err(|reason| format!("failed. {reason}"))?;
     if !(200..300).contains(&reply.status) {

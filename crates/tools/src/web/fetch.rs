@@ -39,6 +39,10 @@ impl Tool for FetchUrl {
         true
     }
 
+    fn spellings(&self) -> &'static [Names] {
+        &[URL]
+    }
+
     fn spec(&self, style: Style) -> ToolSpec {
         let description = description(include_str!("../descriptions/fetch_url.md"), style);
         spec(self.name(), description, json!({"url": string()}), json!({}))

@@ -65,6 +65,10 @@ impl Tool for WebSearch {
         true
     }
 
+    fn spellings(&self) -> &'static [Names] {
+        &[QUERY]
+    }
+
     fn spec(&self, style: Style) -> ToolSpec {
         let description = description(include_str!("../descriptions/web_search.md"), style);
         spec(self.name(), description, json!({"query": string()}), json!({}))

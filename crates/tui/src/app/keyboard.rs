@@ -189,6 +189,7 @@ impl App {
             );
             (ClientMessage::SetAutonomy(*level), words)
         };
+        status.mode_changes += 1;
         self.send(message);
         self.hint(words);
     }

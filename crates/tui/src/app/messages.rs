@@ -40,7 +40,11 @@ impl App {
                     self.react(&entry.event);
                 }
             }
-            ServerMessage::Status(status) => {
+            ServerMessage::Status(mut status) => {
+                if let Some(own) = self.status.as_ref().filter(|own| own.mode_changes > status.mode_changes) {
+                    (status.spec_mode, status.autonomy, status.mode_changes) =
+                        (own.spec_mode, own.autonomy, own.mode_changes);
+                }
                 let earlier = self.status.replace(status.clone());
                 if earlier.as_ref().is_some_and(|earlier| earlier.model != status.model) {
                     self.conversation.served_by = None;

@@ -27,7 +27,10 @@ pub(super) fn permissions(app: &mut App, _: &str) {
         if !status.unchecked {
             let allowed = LEVELS.into_iter().filter(|(level, _)| *level <= status.autonomy_cap);
             let choice = |(level, meaning): (Autonomy, &str)| {
-                Choice::new(level.name(), meaning, move |app| app.send(ClientMessage::SetAutonomy(level)))
+                Choice::new(level.name(), meaning, move |app| {
+                    app.status.iter_mut().for_each(|status| status.mode_changes += 1);
+                    app.send(ClientMessage::SetAutonomy(level));
+                })
             };
             app.offer(
                 Dialog::menu("Autonomy for this session", allowed.map(choice).collect())

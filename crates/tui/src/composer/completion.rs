@@ -121,7 +121,7 @@ fn score(path: &str, wanted: &str) -> Option<usize> {
         }
         Some(score)
     };
-    Some(from(0)?).max(from(name)).max(path.rfind(wanted).and_then(from))
+    Some(from(0)?).max(from(name)).max(path.rfind(wanted).and_then(from).map(|score| score + wanted.len()))
 }
 
 #[cfg(test)]

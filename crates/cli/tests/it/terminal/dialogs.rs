@@ -96,7 +96,7 @@ fn a_projects_settings_wait_for_trust() {
     let project = project([shell("mkdir made"), done()]);
     project.write(".drover/settings.json", r#"{"commandAllowlist": ["mkdir"]}"#);
     let mut terminal = launch(command(&project, &["--auto", "off"]));
-    terminal.sees("Do you trust").looks_like("trust").press(ENTER).sees("is not trusted");
+    terminal.sees("Do you trust").looks_like("trust").press(ENTER).sees("not trusted yet");
     terminal.quit();
 
     let mut terminal = launch(command(&project, &["--auto", "off", "Go"]));
