@@ -25,6 +25,9 @@ const PROXY_VARIABLES: [&str; 11] = [
 const BYPASS_VARIABLES: [&str; 3] = ["no_proxy", "NO_PROXY", "npm_config_noproxy"];
 /// Java reads none of the others.
 const JAVA_VARIABLES: [&str; 2] = ["GRADLE_OPTS", "MAVEN_OPTS"];
+/// A look for a newer npm or pip would raise a question about a host that the command has no need of.
+const NO_UPDATE_CHECKS: [(&str, &str); 2] =
+    [("npm_config_update_notifier", "false"), ("PIP_DISABLE_PIP_VERSION_CHECK", "1")];
 pub(crate) const LOOPBACK: &str = "localhost,127.0.0.1,::1,0.0.0.0";
 
 /// One command's way into the sandbox.
@@ -68,6 +71,7 @@ pub(crate) fn environment(port: u16, bypass: &str, temp: &Path) -> Vec<(OsString
     let mut env: Vec<(&str, OsString)> =
         vec![("DROVER_SANDBOX", "1".into()), ("NODE_USE_ENV_PROXY", "1".into()), ("TMPDIR", temp.into())];
     env.extend(PROXY_VARIABLES.map(|name| (name, proxy.clone().into())));
+    env.extend(NO_UPDATE_CHECKS.map(|(name, value)| (name, value.into())));
     env.extend(BYPASS_VARIABLES.map(|name| (name, bypass.into())));
     env.extend(JAVA_VARIABLES.map(|name| {
         let mut options = std::env::var_os(name).unwrap_or_default();

@@ -26,7 +26,11 @@ impl Limits {
         let mut limits = Self {
             writable: vec![root.to_owned()],
             deny_write: vec![literal(&root.join(".drover")), literal(drover_home)],
-            deny_read: vec![format!("{}/secrets*", literal(drover_home))],
+            // Checkpoints hold copies of the workspace's files, denied ones included.
+            deny_read: vec![
+                format!("{}/secrets*", literal(drover_home)),
+                literal(&drover_home.join("checkpoints")),
+            ],
             allow_read: Vec::new(),
         };
         git::protect(root, &mut limits);

@@ -118,11 +118,12 @@ fn git_works_in_the_sessions_worktree_and_in_a_subagents() {
 fn a_projects_tests_run_unasked_at_medium() {
     let project = site();
     project.write("package.json", r#"{"scripts": {"test": "node -p 6*7"}}"#);
-    project.write("../home/.npmrc", "offline=true\naudit=false\nupdate-notifier=false\n");
+    project.write("../home/.npmrc", "offline=true\naudit=false\n");
     project.write("test_it.py", "def test_it(tmp_path):\n    (tmp_path / 'a').write_text('a')\n");
-    let commands = ["npm install && npm test", "/usr/bin/python3 -m pytest -q"];
+    let commands = ["npm install && npm test", "/usr/bin/python3 -m pytest -q", "npm get update-notifier"];
     project.exec_with(commands.map(shell).into_iter().chain([done()]), MEDIUM).exits(0);
     assert_has(&results(&project)[0], "42");
     assert_has(&results(&project)[1], "1 passed");
+    assert_has(&results(&project)[2], "false");
     assert_ne!(project.shell("ls ~/.npm"), "");
 }
