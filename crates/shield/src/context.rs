@@ -24,8 +24,8 @@ enum Promise {
 }
 
 const CUES: [&str; 11] =
-    ["://", "bearer ", "basic ", "curl ", "pass", "pwd", "secret", "token", "key", "auth", "credential"];
-const PASSWORDS: [&str; 5] = ["password", "passwd", "passphrase", "pwd", "pass"];
+    ["://", "bearer ", "basic ", "curl ", "pass", "pw", "secret", "token", "key", "auth", "credential"];
+const PASSWORDS: [&str; 6] = ["password", "passwd", "passphrase", "pwd", "pass", "pw"];
 const TOKENS: [&str; 7] = ["secret", "token", "credential", "credentials", "auth", "authorization", "apikey"];
 /// The words before `key` that make it a secret one.
 const SECRET_KEYS: [&str; 20] = [
@@ -181,6 +181,9 @@ fn value_after(rest: &str, before_name: &str, is_flag: bool) -> Option<(Range<us
     let only_quoted = || {
         let is_argument = closed.len() < rest.len() && before_name.trim_end_matches(QUOTES).ends_with('(');
         let after = spaced.strip_prefix(',').filter(|_| is_argument);
+        let called = spaced.trim_start_matches([')', ' ']);
+        let after =
+            after.or(["||", "??", "?:", "or "].iter().find_map(|fallback| called.strip_prefix(fallback)));
         let after = after.or(spaced.strip_prefix("value=")).or(rest.strip_prefix('(')).unwrap_or(spaced);
         (after.len() < rest.len() && after.trim_start().starts_with(QUOTES)).then_some(after)
     };
@@ -257,7 +260,7 @@ fn judge(value: &str, promise: Promise) -> Option<Certainty> {
         let value = value.to_ascii_lowercase();
         STAND_INS.iter().any(|word| value.contains(word) && (word.len() > 3 || value.len() < 24))
     };
-    let is_mixed = (lower || upper) && (digit || (lower && upper && value.len() >= 20));
+    let is_mixed = (lower || upper) && (digit || (lower && upper && (symbol || value.len() >= 20)));
     let is_machine_made = |shortest| value.len() >= shortest && is_plain && is_mixed && is_random(value);
     let is_chosen = value.len() >= 8 && is_plain && lower && digit && (upper || symbol);
     match promise {
