@@ -1,9 +1,9 @@
 """Compares Shield with CredSweeper and Kingfisher, on planted fakes and on dependencies' source.
 
     compare.py prepare WORK FOLDER...   each FOLDER holds packages, as node_modules does
-    compare.py run WORK SET TOOL...     SET is planted, tuning or held-out; the tools are found on PATH
+    compare.py run WORK SET TOOL...     SET is tuning, held-out, tuning-fakes or held-out-fakes
 
-Each tool runs with its defaults, offline. Its report is kept in WORK.
+Each tool is found on PATH, and runs with its defaults, offline. Its report is kept in WORK.
 """
 
 import hashlib
@@ -14,6 +14,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import fakes_held_out
+import fakes_tuning
 from planted import plant
 
 # No package may make up much of a set.
@@ -27,7 +29,8 @@ def digest(text: str) -> bytes:
 
 def prepare(work: Path, folders: list[Path]) -> None:
     """Deals the packages into two sets by their names, so that no family of packages is in both."""
-    plant(work / "planted", seed=1)
+    plant(work / "tuning-fakes", fakes_tuning)
+    plant(work / "held-out-fakes", fakes_held_out)
     totals: Counter[str] = Counter()
     for number, folder in enumerate(folders):
         for package in sorted(folder.iterdir()):
@@ -74,7 +77,7 @@ def run(work: Path, name: str, tools: list[str]) -> None:
     for tool in tools:
         found = scan(tool, work, name)
         files = {path for path, _ in found}
-        if name == "planted":
+        if name.endswith("fakes"):
             groups = Counter(Path(path).parts[-3] for path in files)
             sizes = {group.name: len(list(group.iterdir())) for group in sorted((work / name).iterdir())}
             shares = ", ".join(f"{group} {groups[group]}/{size}" for group, size in sizes.items())
