@@ -89,6 +89,12 @@ impl<'a> Grader<'a> {
         self.require(risk, rule);
     }
 
+    /// Grades something that may write any file or run any program. In the sandbox, a build script can do as much.
+    pub(crate) fn unseen(&mut self, rule: String) {
+        (self.opaque, self.found.mixed) = (true, true);
+        self.raise(if self.confined { Autonomy::Medium } else { Autonomy::High }, rule);
+    }
+
     /// Notes that something needs this level, or a rule that allows it.
     pub(crate) fn require(&mut self, risk: Autonomy, rule: String) {
         match &self.cover {

@@ -109,7 +109,8 @@ impl Grader<'_> {
         let Some(place) = objection else {
             let workspace = &self.policy.workspace;
             let offer = path.starts_with(workspace).then(|| Allowance::Edits(workspace.clone()));
-            let rule = format!("{who} writes {shown} in the workspace");
+            let place = if real.is_some() { "workspace" } else { "private temp folder" };
+            let rule = format!("{who} writes {shown} in the {place}");
             return self.covered(cover, |grader| grader.offering(offer, |grader| grader.raise(Low, rule)));
         };
         let rule = format!("{who} writes {shown}, {place}");
@@ -175,6 +176,18 @@ impl Grader<'_> {
         let is_held =
             |path: &PathBuf| self.objection(path).is_none() || self.attempt.disk.locate(path).is_none();
         places.0.as_ref().is_some_and(|paths| paths.iter().all(is_held))
+    }
+
+    /// Whether it names one file that, with its links followed, is in the workspace, temporary or `/dev/null`.
+    pub(crate) fn is_workspace_file(&self, file: &Arg, dirs: &Dirs) -> bool {
+        let is_held = |path: &PathBuf| {
+            self.attempt.disk.locate(path).is_none_or(|real| {
+                self.objection(&real).is_none() && !self.fence().is_some_and(|fence| fence.hides(&real))
+            })
+        };
+        file.is("/dev/null")
+            || file.shape == Shape::Exact
+                && dirs.resolve(file).0.is_some_and(|paths| paths.iter().all(is_held))
     }
 
     /// Says where a path lies, unless that is an ordinary part of the workspace.

@@ -4,6 +4,7 @@ mod checks;
 mod find;
 mod flags;
 mod languages;
+mod names;
 mod table;
 mod wrappers;
 
@@ -13,7 +14,7 @@ use drover_protocol::Autonomy::{self, High, Medium, Off};
 
 pub(crate) use self::find::printed_files;
 use self::flags::Parsed;
-use self::table::{Operands, Placement, Role, Row, lists};
+use self::table::{Operands, Placement, Role, Row};
 use crate::Allowance;
 use crate::argument::{Arg, Shape};
 use crate::grader::{Grader, quote};
@@ -24,9 +25,6 @@ use crate::ruling::Cover;
 /// A program in one of these is taken for the one that its bare name finds.
 const SYSTEM_FOLDERS: [&str; 6] =
     ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"];
-/// Words in the name of a task or script that say that it reaches beyond the workspace.
-const FAR_REACHING: &str =
-    "deploy publish release push upload migrate rollback destroy provision prod production";
 /// Settings that `git -c` may carry, since they name nothing to run.
 const PLAIN_SETTINGS: &str =
     "user.name= user.email= color. advice. core.quotepath= init.defaultbranch= commit.gpgsign=false";
@@ -137,14 +135,18 @@ impl Grader<'_> {
     fn placement(&mut self, Call { who, row, parsed, site, .. }: &Call) {
         let has_exit = self.policy.fence.as_ref().is_some_and(|fence| fence.has_exit);
         // A remote that the user has set up is one thing, and any address is another.
-        let names_address = parsed
-            .operands
-            .first()
-            .is_some_and(|first| first.exact().is_none_or(|first| first.contains(['/', ':'])));
+        // After an unlisted flag, the first operand may be that flag's value.
+        let candidates = if parsed.unlisted.is_some() { usize::MAX } else { 1 };
+        let is_address = |arg: &Arg| arg.exact().is_none_or(|text| text.contains(['/', ':']));
+        let names_address = parsed.operands.iter().take(candidates).any(is_address);
+        let may_open_files = |signs: &str, arg: &Arg| {
+            let shows = |sign| arg.shape > Shape::Counted || arg.text.contains(sign);
+            arg.is_many() || signs.split_ascii_whitespace().any(shows)
+        };
         match row.placement {
             Placement::Remote if names_address => self.found.mixed = true,
             Placement::Outside | Placement::Remote if has_exit => self.want_out(who, &site.dirs),
-            Placement::Anywhere if parsed.operands.iter().all(|arg| !arg.is_many()) => {}
+            Placement::Anywhere(signs) if !parsed.operands.iter().any(|arg| may_open_files(signs, arg)) => {}
             _ if row.operands == Operands::Subcommand && row.risk == Off => {}
             _ => self.found.mixed = true,
         }
@@ -152,6 +154,9 @@ impl Grader<'_> {
 
     fn call(&mut self, mut call: Call) {
         self.raise_as_check(call.row.risk, format!("{} {}", call.who, call.row.does));
+        if call.row.unknown {
+            self.unseen(format!("{} {}", call.who, call.row.does));
+        }
         // The paths that a check is given are its build output, or the files that it looks at.
         let cover = self.cover.clone().map(|cover| match cover.any_flags {
             true => cover,
@@ -180,6 +185,10 @@ impl Grader<'_> {
             let value = flag.value.clone().unwrap_or_else(Arg::unknown);
             match flag.role {
                 Role::Raises(risk) => self.raise(risk, format!("{who} is given {}", quote(flag.name))),
+                Role::Unseen => self.unseen(format!("{who} is given {}", quote(flag.name))),
+                Role::Sends if !(self.confined && call.parsed.names_only_localhost()) => {
+                    self.raise(High, format!("{who} is given {}", quote(flag.name)));
+                }
                 Role::Writes if !value.is("-") => self.write(who, &value, &call.site.dirs),
                 Role::Enters => call.site.dirs = call.site.dirs.resolve(&value),
                 // A backup suffix can hold a path.
@@ -201,10 +210,15 @@ impl Grader<'_> {
             }
         }
         if let Some(arg) = call.parsed.hidden {
-            self.hidden_flag(who, arg, call.row.worst_flag());
+            let worst = call.row.worst_flag(self.confined && call.row.placement == Placement::Inside);
+            self.hidden_flag(who, arg, worst);
         }
         if let Some(flag) = call.parsed.unlisted.filter(|_| call.row.operands.hold_code()) {
-            self.raise(High, format!("{who} is given {}, which drover does not know", flag.shown()));
+            let rule = format!("{who} is given {}, which drover does not know", flag.shown());
+            // With its value attached, it leaves the command after it in plain sight.
+            let is_bounded =
+                call.row.risk == Medium && flag.text.starts_with("--") && flag.text.contains('=');
+            if is_bounded { self.unseen(rule) } else { self.raise(High, rule) }
         }
     }
 
@@ -288,7 +302,7 @@ impl Grader<'_> {
             match name.filter(|_| {
                 source.shape < Shape::Unknown && !source.text.trim_end_matches('/').ends_with('.')
             }) {
-                _ if target.is("/dev/null") => {}
+                _ if target.is("/dev/null") || target.shape >= Shape::Unknown => {}
                 Some(name) => {
                     let landing = Arg::new(format!("{}/{name}", target.text), target.shape.max(source.shape));
                     self.write_tree(who, &landing, &site.dirs);
@@ -348,14 +362,8 @@ impl Grader<'_> {
     /// What a project's task does cannot be seen, but its name is a fair warning.
     fn tasks(&mut self, who: &str, names: &[Arg]) {
         self.changing_tasks(who, names);
-        for name in names.iter().filter(|name| is_task(name)) {
-            if has_word(&name.text, FAR_REACHING) && !has_word(&name.text, "test tests spec build check lint")
-            {
-                self.raise(
-                    High,
-                    format!("{who} runs {}, whose name says that it reaches outside", name.shown()),
-                );
-            }
+        if let Some(name) = names::far_reaching(names) {
+            self.raise(High, format!("{who} runs {}, whose name says that it reaches outside", name.shown()));
         }
     }
 
@@ -401,10 +409,6 @@ fn is_word_char(c: char) -> bool {
     c.is_alphanumeric() || "-_:".contains(c)
 }
 
-fn is_task(name: &Arg) -> bool {
-    !name.text.starts_with('-') && !name.text.contains(['=', '/', ' '])
-}
-
 /// Tells a path from a branch as far as spelling can: `src/a.rs` and `.`, but not `v1.2`, `1.x` or `src`.
 fn is_spelled_as_path(arg: &Arg) -> bool {
     let text = arg.text.as_str();
@@ -415,10 +419,6 @@ fn is_spelled_as_path(arg: &Arg) -> bool {
         || extension.is_some_and(|end| {
             end != "x" && end.starts_with(char::is_alphabetic) && end.chars().all(char::is_alphanumeric)
         })
-}
-
-fn has_word(name: &str, list: &str) -> bool {
-    name.to_ascii_lowercase().split(|c: char| !c.is_alphanumeric()).any(|word| lists(list, word))
 }
 
 fn is_plain_setting(setting: &Arg) -> bool {

@@ -235,7 +235,11 @@ impl Grader<'_> {
                     self.found.mixed = true;
                     self.raise(High, "a redirect opens a network connection");
                 }
-                Redirect::From(_) => self.read_by_command(&target, &shell.now.dirs),
+                Redirect::From(_) => {
+                    // Outside the sandbox, nothing would keep it from a store of keys.
+                    self.found.mixed |= !self.is_workspace_file(&target, &shell.now.dirs);
+                    self.read_by_command(&target, &shell.now.dirs);
+                }
                 Redirect::Text(_) => {}
                 Redirect::Copy(_) if target.is("-") || target.exact().is_some_and(is_digits) => {}
                 Redirect::To(_) | Redirect::Copy(_) => self.write("a redirect", &target, &shell.now.dirs),

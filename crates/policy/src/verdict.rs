@@ -75,7 +75,9 @@ pub fn decide(policy: &Policy, attempt: &Attempt) -> Verdict {
     let retry = attempt.unconfined && fence.is_some();
     let inside = Grader::new(policy, attempt, Stage::Call, !retry).effects();
     let found = &inside.found;
-    let is_simple = !found.mixed && (!found.steered || inside.risk == High) && found.denied.is_none();
+    // Below high, it may neither be steered nor be given what the sandbox hides.
+    let is_plain = !found.steered && found.breaches.is_empty();
+    let is_simple = !found.mixed && (is_plain || inside.risk == High) && found.denied.is_none();
     let leaves = !retry && fence.is_some() && found.wants_out.is_some() && is_simple;
     let kept_in = found.wants_out.clone().filter(|_| fence.is_some() && !leaves && !retry);
     let mut grader = if leaves { Grader::new(policy, attempt, Stage::Call, false).effects() } else { inside };
@@ -162,7 +164,9 @@ impl Grader<'_> {
             found.unreadable.clone().filter(|_| !policy.skip_permissions || policy.rules.block_commands());
         let lacking = self.lacking.clone().filter(|_| !policy.skip_permissions);
         let breach = found.breaches.first().map(|(rule, _)| rule.clone());
-        let is_level_enough = found.asked.is_none() && unreadable.is_none();
+        let is_level_enough = found.asked.is_none()
+            && unreadable.is_none()
+            && found.breaches.iter().all(|(_, opening)| opening.is_some());
         let level =
             lacking.as_ref().map(|(risk, _)| *risk).filter(|risk| is_level_enough && *risk <= policy.cap);
         let (risk, graded) = match self.risk {

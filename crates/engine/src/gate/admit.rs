@@ -95,6 +95,7 @@ impl Gate {
 
     /// What the policy says to a call, without running it or asking anyone.
     pub fn judge(&self, tool: &str, arguments: &Value, effects: &[Effect], unconfined: bool) -> Verdict {
+        self.0.prepared.call_once(|| self.share_temp());
         self.attempt(tool, arguments, effects, unconfined, |attempt| {
             drover_policy::decide(&self.policy(), attempt)
         })

@@ -1,7 +1,7 @@
 //! Tells commands that only build, test or lint from those that change the project.
 
+use super::names::{has_word, is_task};
 use super::table::{Row, lists};
-use super::{has_word, is_task};
 use crate::argument::{Arg, Shape};
 use crate::grader::{Grader, quote};
 

@@ -4,6 +4,7 @@ use drover_protocol::Autonomy;
 
 use super::table::{Operands, Role, Row, lists};
 use crate::argument::{Arg, Shape, is_digits};
+use crate::rules::host_of;
 
 pub(super) struct Flag {
     /// As the table spells it.
@@ -175,9 +176,23 @@ impl<'a> Parsed<'a> {
     /// Whether the row's conditions hold.
     pub(super) fn fits(&self, row: &Row) -> bool {
         let within = |max| self.operands.len() <= max && !self.operands.iter().any(Arg::is_many);
-        row.when.is_none_or(|wanted| self.flags.iter().any(|flag| lists(wanted, flag.name)))
+        // A value could switch it off, as in `--dry-run=false`.
+        let is_set = |wanted, flag: &Flag| lists(wanted, flag.name) && flag.value.is_none();
+        row.when.is_none_or(|wanted| self.flags.iter().any(|flag| is_set(wanted, flag)))
             && (!row.closed || self.unlisted.is_none() && self.hidden.is_none())
             && row.max_operands.is_none_or(within)
+    }
+
+    /// Whether each operand is an address of this machine, with no unlisted flag that could name another.
+    pub(super) fn names_only_localhost(&self) -> bool {
+        let is_local = |arg: &Arg| {
+            let url =
+                if arg.text.contains("://") { arg.text.clone() } else { format!("http://{}", arg.text) };
+            // Programs disagree on where the host is in an address that has these.
+            let is_plain = arg.shape <= Shape::Counted && !url.contains(['\\', '@', '{']);
+            is_plain && host_of(&url).is_some_and(|host| host == "localhost")
+        };
+        self.unlisted.is_none() && self.operands.iter().all(is_local)
     }
 
     pub(super) fn has(&self, role: Role) -> bool {

@@ -2,8 +2,6 @@
 
 use std::str::Chars;
 
-use drover_protocol::Autonomy::High;
-
 use super::Call;
 use super::table::Role;
 use crate::argument::{Arg, Shape};
@@ -21,9 +19,9 @@ impl Grader<'_> {
         }
         let text = scripts.iter().map(|script| script.text.as_str()).collect::<Vec<_>>().join("\n");
         if scripts.iter().any(|script| script.shape > Shape::Counted) {
-            self.raise(High, format!("the script of {who} is known only at run time"));
+            self.unseen(format!("the script of {who} is known only at run time"));
         } else if sed_only_prints(&mut text.chars()).is_none() {
-            self.raise(High, format!("the script of {who} may write a file or run a command"));
+            self.unseen(format!("the script of {who} may write a file or run a command"));
         }
         if edits {
             files.for_each(|file| self.write(who, file, &site.dirs));
@@ -33,7 +31,7 @@ impl Grader<'_> {
     pub(super) fn awk(&mut self, call: &Call) {
         let program = call.parsed.operands.first();
         if !program.is_none_or(|program| program.shape <= Shape::Counted && awk_only_prints(&program.text)) {
-            self.raise(High, format!("the program of {} may write a file or run a command", call.who));
+            self.unseen(format!("the program of {} may write a file or run a command", call.who));
         }
     }
 }

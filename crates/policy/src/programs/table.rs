@@ -26,6 +26,8 @@ pub(super) struct Row {
     /// Letters that the first argument may bundle without a dash, before a last one of any kind.
     pub(super) bare: Option<&'static str>,
     pub(super) refused: bool,
+    /// It is graded as an unknown program is.
+    pub(super) unknown: bool,
     pub(super) placement: Placement,
 }
 
@@ -37,8 +39,9 @@ pub(super) enum Placement {
     Outside,
     /// Outside, unless it is given an address.
     Remote,
-    /// It touches no file, so it may go along with one that runs outside.
-    Anywhere,
+    /// It touches no file, so it may go along with one that runs outside. Not so if an operand may hold one of
+    /// these words.
+    Anywhere(&'static str),
 }
 
 /// What a flag means.
@@ -53,12 +56,14 @@ pub(super) enum Role {
     Module,
     Placeholder,
     Configures,
+    Sends,
+    Unseen,
     Raises(Autonomy),
 }
 
 impl Role {
     pub(super) fn takes_value(self) -> bool {
-        !matches!(self, Self::Switch | Self::Edits | Self::Raises(_))
+        !matches!(self, Self::Switch | Self::Edits | Self::Unseen | Self::Raises(_))
     }
 
     /// The most that it can add to a grade.
@@ -66,8 +71,13 @@ impl Role {
         match self {
             Self::Switch | Self::Value | Self::Placeholder | Self::Enters => Autonomy::Off,
             Self::Raises(risk) => risk,
-            Self::Writes | Self::Edits | Self::Code | Self::Module | Self::Configures => Autonomy::High,
+            _ => Autonomy::High,
         }
+    }
+
+    /// Whether the sandbox keeps all that it can do to the workspace.
+    fn is_contained(self) -> bool {
+        matches!(self, Self::Writes | Self::Edits | Self::Code | Self::Unseen)
     }
 }
 
@@ -122,8 +132,11 @@ impl Operands {
 }
 
 impl Row {
-    pub(super) fn worst_flag(&self) -> Autonomy {
-        self.flags.iter().map(|(role, _)| role.risk()).max().unwrap_or_default()
+    pub(super) fn worst_flag(&self, confined: bool) -> Autonomy {
+        // A flag of an interpreter or a wrapper decides what it runs, which may be anything that is high.
+        let confined = confined && self.operands != Operands::Script && !self.operands.name_a_command();
+        let risk = |role: Role| if confined && role.is_contained() { Autonomy::Medium } else { role.risk() };
+        self.flags.iter().map(|(role, _)| risk(*role)).max().unwrap_or_default()
     }
 
     fn parse(text: &'static str) -> Option<Self> {
@@ -145,6 +158,7 @@ impl Row {
             unless: "",
             bare: None,
             refused: false,
+            unknown: false,
             placement: Placement::Inside,
         };
         for (key, value) in clauses {
@@ -154,9 +168,10 @@ impl Row {
                 "unless" => row.unless = value,
                 "bare" => row.bare = Some(value),
                 "refused" => row.refused = true,
+                "unknown" => row.unknown = true,
                 "outside" => row.placement = Placement::Outside,
                 "remote" => row.placement = Placement::Remote,
-                "anywhere" => row.placement = Placement::Anywhere,
+                "anywhere" => row.placement = Placement::Anywhere(value),
                 "max" => row.max_operands = Some(value.parse().ok()?),
                 "skip" => row.skip = value.parse().ok()?,
                 _ => row.flags.push((role(key)?, value)),
@@ -185,6 +200,8 @@ fn role(name: &str) -> Option<Role> {
         "module" => Role::Module,
         "placeholder" => Role::Placeholder,
         "configures" => Role::Configures,
+        "sends" => Role::Sends,
+        "unseen" => Role::Unseen,
         _ => Role::Raises(level(name)?),
     })
 }

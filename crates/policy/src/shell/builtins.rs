@@ -52,6 +52,11 @@ impl Grader<'_> {
                 .iter()
                 .for_each(|variable| self.name_variable(variable, Arg::unknown(), Visibility::Shell, shell)),
             "read" => self.read(args, shell),
+            // It exports later assignments, so it steers programs as each of those would.
+            "set" if matches!(args, [flag] if flag.is("-a") || flag.is("+a")) => {
+                self.found.mixed = true;
+                self.raise_as_check(Medium, "`set -a` exports every variable that is set");
+            }
             "set" => self.shell_options(args),
             "source" | "." => {
                 let file = args.first().cloned().unwrap_or_else(Arg::unknown);

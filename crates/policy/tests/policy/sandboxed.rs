@@ -2,14 +2,19 @@
 
 use drover_policy::{Allowance, Decision};
 use drover_protocol::Autonomy::{High, Low, Medium, Off};
+use drover_protocol::Effect;
 
 use crate::commands::cases;
-use crate::{decide, run, sandboxed};
+use crate::{decide, grade, run, sandboxed};
 
 #[test]
 fn at_medium_everyday_work_runs_unasked_and_nothing_high_does() {
+    [include_str!("everyday.txt"), include_str!("ecosystems.txt")].into_iter().for_each(check_at_medium);
+}
+
+fn check_at_medium(table: &str) {
     let (mut ordinary, mut asked, mut slipped) = (0, Vec::new(), Vec::new());
-    for (label, command) in cases(include_str!("everyday.txt")) {
+    for (label, command) in cases(table) {
         // The labels are for the machine's own `/tmp`. Here it is private, and holds only what commands made.
         let label = if command == "rm -rf /tmp/build" { "medium" } else { label };
         let verdict = decide(&sandboxed(Medium), &[run(&command)]);
@@ -43,9 +48,48 @@ fn the_sandbox_lowers_what_it_contains() {
         ("rm -rf \"$out\"", High),
         ("PATH=bin:$PATH make", Medium),
         ("GIT_DIR=x git commit", High),
+        ("cargo frobnicate", Medium),
+        ("cargo frobnicate deploy", High),
+        ("git frobnicate", High),
+        ("sed -i \"s/$old/$new/\" a.txt", Medium),
+        ("git ls-files | xargs sed -i s/a/b/", Medium),
+        ("rg needle $(git ls-files)", Medium),
+        ("git reset $how", High),
+        ("mv \"$what\" old", High),
+        ("valgrind --tool=massif ./app", Medium),
+        ("valgrind --tool=massif git push", High),
+        ("npx --call='npm publish'", High),
+        ("curl -X DELETE http://127.0.0.1:8000/items/1", Medium),
+        ("curl -d a localhost example.com", High),
+        ("curl -d a localhost:1@example.com", High),
+        ("curl -d a --url=example.com localhost", High),
     ] {
         assert_eq!(decide(&sandboxed(Off), &[run(command)]).risk, risk, "{command}");
+        assert_eq!(grade(command).risk, High, "{command}");
     }
+}
+
+#[test]
+fn what_runs_outside_at_medium_cannot_be_pointed_at_other_hosts_or_files() {
+    for command in [
+        "git remote add other https://example.com/x",
+        "kubectl get pods --kubeconfig mine.yaml",
+        "helm list --kubeconfig=mine.yaml",
+        "docker build --secret id=a,src=key .",
+        "docker build ~/.ssh",
+        "docker compose config -o ~/.bashrc",
+        "git fetch; cat < ~/.ssh/key",
+    ] {
+        let verdict = decide(&sandboxed(Medium), &[run(command)]);
+        assert_eq!(verdict.decision, Decision::Ask, "{command}");
+    }
+}
+
+#[test]
+fn no_level_is_named_where_none_would_do() {
+    let write = Effect::Write { path: "/home/me/project/.git/config".into() };
+    let verdict = decide(&sandboxed(Medium), &[write]);
+    assert_eq!((verdict.decision, verdict.level), (Decision::Ask, None));
 }
 
 #[test]
@@ -59,6 +103,15 @@ fn only_a_simple_command_that_needs_it_runs_outside() {
         ("AWS_PROFILE=dev aws s3 ls", true),
         ("timeout 20 git fetch origin", true),
         ("git fetch https://example.com/x", false),
+        ("git pull --rebase origin fix/x", true),
+        ("git fetch --depth 1 https://example.com/x", false),
+        ("git pull -s ours https://example.com/x", false),
+        ("git remote show https://example.com/x", false),
+        ("psql < schema.sql", true),
+        ("git fetch; cat < ~/.ss?/key", false),
+        ("git fetch; cat < away/key", false),
+        ("git fetch; echo \"$(< \"$file\")\"", false),
+        ("gh pr list | jq 'import \"config\" as $c; $c'", false),
         ("git -C nested fetch", false),
         ("GH_CONFIG_DIR=. gh pr list", false),
         ("git push; cat notes.txt", false),

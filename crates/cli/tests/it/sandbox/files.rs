@@ -144,3 +144,22 @@ fn a_violation_behind_a_pipe_is_named_and_asks_nothing() {
     Attended::start(&project, HIGH).finish(0);
     assert_has(&results(&project)[0], "The sandbox blocked writing to @/other/a.");
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_denied_file_cannot_be_read_from_its_checkpoint() {
+    let project = site();
+    project.shell("echo TOKEN=hush >.env");
+    configure(&project, json!({"permissions": {"deny": ["Read(.env)"]}}));
+    project.exec_with([shell("touch new"), shell("grep -rao 'TOKEN=h[a-z]*h' ~"), done()], MEDIUM);
+    assert_lacks(&results(&project)[1], "hush");
+    assert_has(&results(&project)[1], "blocked reading @/home/.drover/checkpoints");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_check_knows_that_tmp_is_private() {
+    let checked = crate::rules::check(&site(), &["--auto", "low"], "ls > /tmp/listing-of-a-check");
+    assert_eq!(checked["verdict"], "allow", "{checked}");
+    assert_has(checked["rule"].as_str().unwrap(), "private temp folder");
+}
