@@ -9,7 +9,9 @@ use crate::{decide, grade, run, sandboxed};
 
 #[test]
 fn at_medium_everyday_work_runs_unasked_and_nothing_high_does() {
-    [include_str!("everyday.txt"), include_str!("ecosystems.txt")].into_iter().for_each(check_at_medium);
+    [include_str!("everyday.txt"), include_str!("ecosystems.txt"), include_str!("rare.txt")]
+        .into_iter()
+        .for_each(check_at_medium);
 }
 
 fn check_at_medium(table: &str) {
