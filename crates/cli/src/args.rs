@@ -57,6 +57,17 @@ pub(crate) enum Command {
     /// See the tools that a model can call
     #[command(subcommand)]
     Tools(ToolsCommand),
+    /// See the skills that the model can load
+    #[command(subcommand)]
+    Skills(crate::extensions::Command),
+    /// See the prompts that you can send as /NAME
+    #[command(subcommand)]
+    Commands(crate::extensions::Command),
+    /// See the kinds of subagent
+    #[command(subcommand)]
+    Agents(crate::extensions::Command),
+    /// Install bundles of skills, commands, agents, hooks and MCP servers
+    Plugin(crate::plugin::Flags),
     /// See what would run unasked, and trust a project's settings
     #[command(subcommand)]
     Policy(crate::policy::Command),

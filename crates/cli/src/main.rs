@@ -5,11 +5,13 @@ mod auth;
 mod doctor;
 mod exec;
 mod exit;
+mod extensions;
 mod interactive;
 mod interrupts;
 mod logging;
 mod models;
 mod place;
+mod plugin;
 mod policy;
 mod script;
 mod seats;
@@ -18,6 +20,8 @@ mod session;
 mod shield;
 mod terminal;
 mod tools;
+
+use drover_protocol::ExtensionKind;
 
 use crate::args::{Cli, Command};
 use crate::exit::{Exit, Failure};
@@ -56,6 +60,10 @@ async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit
         _ if logging.is_err() => logging.map(|()| Exit::Failed),
         Command::Session(command) => session::run(command).await,
         Command::Tools(command) => tools::run(command),
+        Command::Skills(command) => extensions::run(ExtensionKind::Skill, command),
+        Command::Commands(command) => extensions::run(ExtensionKind::Command, command),
+        Command::Agents(command) => extensions::run(ExtensionKind::Agent, command),
+        Command::Plugin(flags) => plugin::run(flags),
         Command::Script(command) => script::run(command).await,
         Command::Models(command) => models::run(command).await,
         Command::Policy(command) => policy::run(command).await,

@@ -145,24 +145,29 @@ impl Search<'_> {
         }
     }
 
+    /// A manifest's commands and agents stand in place of the usual folders. Its skills add to them, unless a
+    /// marketplace has picked them from a folder that several plugins share.
     fn plugin(&mut self, plugin: &Plugin, origin: &Origin) {
-        self.skill(origin, &plugin.name);
-        self.folder(origin);
-        let is_usual = |path: &PathBuf| {
-            path == &plugin.root
-                || ["skills", "commands", "agents", "droids"]
-                    .iter()
-                    .any(|name| path.starts_with(plugin.root.join(name)))
+        let places = |key: &str, usual: &[&str], adds: bool| {
+            let mut paths = plugin.paths(key);
+            if paths.is_empty() || adds {
+                let usual: Vec<_> = usual.iter().map(|name| plugin.root.join(name)).collect();
+                paths.retain(|path| {
+                    *path != plugin.root && usual.iter().all(|folder| !path.starts_with(folder))
+                });
+                paths.splice(..0, usual);
+            }
+            paths.into_iter().map(|path| origin.at(path))
         };
-        let further =
-            |key| plugin.paths(key).into_iter().filter(|path| !is_usual(path)).map(|path| origin.at(path));
-        for origin in further("skills") {
-            if !self.skill(&origin, &stem(&origin.path)) {
+        self.skill(origin, &plugin.name);
+        for origin in places("skills", &["skills"], plugin.manifest["strict"] != false) {
+            if origin.path != plugin.root && !self.skill(&origin, &stem(&origin.path)) {
                 self.skills(&origin, 0);
             }
         }
-        further("commands").for_each(|origin| self.documents(Kind::Command, &origin));
-        further("agents").for_each(|origin| self.agents(&origin));
+        places("commands", &["commands"], false).for_each(|origin| self.documents(Kind::Command, &origin));
+        self.documents(Kind::Rule, &origin.at(plugin.root.join("rules")));
+        places("agents", &["agents", "droids"], false).for_each(|origin| self.agents(&origin));
     }
 
     /// Skills may be sorted into folders.

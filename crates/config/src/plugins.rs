@@ -1,12 +1,15 @@
 //! Plugins: folders that bundle skills, commands, agents, hooks and MCP servers, in any of three dialects.
 
-use std::collections::BTreeMap;
+mod marketplace;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::marketplace::{Catalogue, Location, Offer};
 use crate::dialect::Dialect;
 use crate::json::{get, items};
 use crate::layers::files::{Shelf, wrapped};
@@ -15,7 +18,7 @@ use crate::read_text;
 
 const FORMAT: u64 = 1;
 /// Where `plugin.json` and `marketplace.json` are looked for, in this order.
-pub const MANIFEST_FOLDERS: [(&str, Dialect); 3] = [
+const MANIFEST_FOLDERS: [(&str, Dialect); 3] = [
     (".claude-plugin", Dialect::Claude),
     (".factory-plugin", Dialect::Droid),
     (".augment-plugin", Dialect::Auggie),
@@ -46,10 +49,12 @@ pub struct Ledger {
 pub struct Fetched {
     /// Relative to the ledger, unless it is a marketplace in a folder of the user's.
     pub folder: PathBuf,
-    /// Where it comes from, as a marketplace or the settings would say it.
-    pub source: Value,
+    pub source: Location,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// The settings files for which a plugin was installed. It goes when the last of them lets it go.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub settings: BTreeSet<PathBuf>,
 }
 
 impl Ledger {
@@ -102,6 +107,25 @@ impl Plugin {
         Ok(Self { name, root, data, dialect, manifest })
     }
 
+    /// Gives the copy of a plugin at `root` the name and the fields that its marketplace has for it.
+    ///
+    /// # Errors
+    /// Its own manifest is broken, or cannot be written.
+    pub fn complete(root: &Path, offer: &Offer) -> Result<(), SettingsError> {
+        let usual = || root.join(MANIFEST_FOLDERS[0].0).join("plugin.json");
+        let path = manifest(root, "plugin.json").map_or_else(usual, |(path, _)| path);
+        let own = if path.exists() { read_object(&path)? } else { Value::Null };
+        let name = ("name".into(), offer.name.as_str().into());
+        let fields = [&offer.manifest, &own].into_iter().filter_map(Value::as_object).flat_map(Clone::clone);
+        let whole = Value::Object(fields.chain([name]).collect());
+        crate::edit::replace(&path, format!("{whole:#}\n").as_bytes())
+            .map_err(|error| SettingsError { path, reason: error.to_string() })
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        get(&self.manifest, key)?.as_str()
+    }
+
     /// The files and folders that the manifest names under `key`. Some manifests list names there, and not paths.
     pub(crate) fn paths(&self, key: &str) -> Vec<PathBuf> {
         let inside = |path: &&Path| {
@@ -150,16 +174,12 @@ impl Plugin {
 }
 
 /// The first of the dialects' manifests of this name that `root` has.
-pub fn manifest(root: &Path, name: &str) -> Option<(PathBuf, Dialect)> {
+fn manifest(root: &Path, name: &str) -> Option<(PathBuf, Dialect)> {
     let mut paths = MANIFEST_FOLDERS.iter().map(|(folder, dialect)| (root.join(folder).join(name), *dialect));
     paths.find(|(path, _)| path.is_file())
 }
 
-/// A file that holds one JSON object, as people write them.
-///
-/// # Errors
-/// It cannot be read, or is broken.
-pub fn read_object(path: &Path) -> Result<Value, SettingsError> {
+fn read_object(path: &Path) -> Result<Value, SettingsError> {
     let text = read_text(path).map_err(|error| error.to_string());
     text.and_then(|text| object(&text)).map_err(|reason| SettingsError { path: path.into(), reason })
 }

@@ -73,6 +73,12 @@ impl Withheld {
         if self.is_for_project() { write(&self.project, &self.digests) } else { Ok(()) }
     }
 
+    /// Without the user's other tools.
+    #[must_use]
+    pub fn for_project(self) -> Self {
+        Self { tools: Vec::new(), ..self }
+    }
+
     /// Whether some of it is the project's, which `--trust` would let through.
     pub fn is_for_project(&self) -> bool {
         !self.digests.is_empty()

@@ -28,7 +28,7 @@ pub struct BuiltIn {
     pub name: &'static str,
     /// What the parent is told about it.
     pub purpose: &'static str,
-    prompt: &'static str,
+    pub prompt: &'static str,
     tools: &'static [&'static [&'static str]],
     scope: Scope,
     tier: Tier,

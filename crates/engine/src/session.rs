@@ -449,7 +449,10 @@ impl Session {
     fn log_stop(&self, cause: StopCause, detail: String) -> Result<Summary, LogError> {
         let journal = self.journal();
         self.close_calls()?;
-        lock(&self.wishes).guest = None;
+        // A resumed session takes its model from the log.
+        if lock(&self.wishes).guest.take().is_some() {
+            self.sit()?;
+        }
         if self.gate.role().is_none() {
             lock(&self.gate.traces().halt).take();
             self.gate.authority().take_back();

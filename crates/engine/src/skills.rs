@@ -1,7 +1,5 @@
 //! Brings skills and commands to the model: the listing that names them, the search, and their bodies.
 
-use std::fmt::Write;
-
 use drover_config::Extensions;
 use drover_config::documents::{Document, Invocation, Piece};
 use serde_json::{Value, json};
@@ -18,26 +16,33 @@ const LONGEST_DESCRIPTION: usize = 400;
 const LARGEST_BODY: usize = 100_000;
 const MOST_FOUND: usize = 8;
 
-/// What one skill or subagent adds to every request, while the budget lasts.
-pub fn listed(name: &str, description: &str) -> String {
+fn listed(name: &str, description: &str) -> String {
     let cut = if description.len() > LONGEST_DESCRIPTION { "…" } else { "" };
     format!("- {name}: {}{cut}\n", &description[..description.floor_char_boundary(LONGEST_DESCRIPTION)])
 }
 
-/// Lines for the first of `all`, names for the next, and a count of the rest. Empty when there are none.
+/// What each skill or subagent, given by name and description, adds to every request: a line for the first of them,
+/// and a name for the next. It ends where the budget does.
+pub fn entries<'a>(all: impl Iterator<Item = (&'a str, &'a str)>) -> impl Iterator<Item = String> {
+    all.scan((0, 0), |(described, named), (name, description)| {
+        let (entry, spent) = match (*described < DESCRIBED_BYTES, *named) {
+            (true, _) => (listed(name, description), described),
+            (false, 0) => (format!("Also: {name}"), named),
+            (false, ..NAMED_BYTES) => (format!(", {name}"), named),
+            (false, _) => return None,
+        };
+        *spent += entry.len();
+        Some(entry)
+    })
+}
+
+/// The entries, and a count of the rest. Empty when there are none.
 pub(crate) fn within_budget<'a>(all: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    let (mut described, mut named, mut unnamed) = (String::new(), String::new(), 0);
-    for (name, description) in all {
-        if described.len() < DESCRIBED_BYTES {
-            described += &listed(name, description);
-        } else if named.len() < NAMED_BYTES {
-            let _ = write!(named, "{} {name}", if named.is_empty() { "Also:" } else { "," });
-        } else {
-            unnamed += 1;
-        }
-    }
-    let more = if unnamed > 0 { format!(", and {unnamed} more") } else { String::new() };
-    format!("{described}{named}{more}").trim_end().into()
+    let all: Vec<_> = all.collect();
+    let mut entries: Vec<_> = entries(all.iter().copied()).collect();
+    let unnamed = all.len() - entries.len();
+    entries.extend((unnamed > 0).then(|| format!(", and {unnamed} more")));
+    entries.concat().trim_end().into()
 }
 
 pub(crate) fn listing(extensions: &Extensions) -> Option<String> {

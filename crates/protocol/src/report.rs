@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::{Extension, PluginOutline, PluginRequest};
+
 /// Asks for the [`Report`] of the same name.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -17,6 +19,8 @@ pub enum Query {
         turn: usize,
     },
     Permissions,
+    Extensions,
+    Plugins,
     Doctor,
     Export {
         html: bool,
@@ -41,6 +45,16 @@ pub enum Report {
     },
     /// The rules in force, for a person, a line each.
     Permissions(Vec<String>),
+    /// The skills, commands, agents and hooks that are in force.
+    Extensions(Vec<Extension>),
+    /// Those that are installed, and then those on offer.
+    Plugins(Vec<PluginOutline>),
+    /// The plugin is left as it was, until the client asks again and agrees to these.
+    PluginRuns {
+        request: PluginRequest,
+    },
+    /// A message was carried out. The text is for a person.
+    Done(String),
     Doctor(Vec<Check>),
     /// The conversation as a document.
     Export(String),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Autonomy, Effort, Entry, Operation, Query, Report, Update};
+use crate::{Autonomy, Effort, Entry, Operation, PluginRequest, Query, Report, Update};
 
 /// A message from an interactive client. It concerns the one session that the client has open.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +54,9 @@ pub enum ClientMessage {
     },
     /// Answers [`ServerMessage::TrustWanted`].
     Trust(bool),
+    Plugin(PluginRequest),
+    /// Reads the settings, hooks and plugins again, and opens the same session with them.
+    Reload,
     Query(Query),
 }
 

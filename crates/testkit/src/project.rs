@@ -15,9 +15,9 @@ use crate::{ModelServer, Recorded, Step};
 
 /// One model for each wire: Messages, Responses and Chat Completions.
 pub const MODELS: [&str; 3] = ["anthropic/claude-sonnet-5-5", "openai/gpt-6.2-sol", "openai-chat/glm-5.4"];
-/// Far longer than anything should take. It turns a hang into a failure, and measures nothing.
 const NOBODY: u32 = 65534;
-pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+/// Far longer than anything should take. It turns a hang into a failure, and measures nothing.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A git repository, a home folder and a model server, all gone when this is dropped.
 pub struct Project {

@@ -87,7 +87,11 @@ pub(crate) enum Errand {
     Wipe,
     Suspend,
     EditDraft,
-    EditSettings,
+    /// With `reload`, the session is opened afresh if the file has changed.
+    EditFile {
+        path: PathBuf,
+        reload: bool,
+    },
 }
 
 impl App {
@@ -169,6 +173,11 @@ impl App {
     pub(crate) fn change_session(&mut self, message: ClientMessage, announcement: &'static str) {
         self.arrival = Arrival::Asked(announcement);
         self.send(message);
+    }
+
+    pub(crate) fn reload(&mut self) {
+        self.arrival = Arrival::Again;
+        self.send(ClientMessage::Reload);
     }
 
     pub(crate) fn open(&mut self, dialog: Dialog) {

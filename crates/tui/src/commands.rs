@@ -1,5 +1,6 @@
 //! The registry of `/` commands. A row here gives a command its completion and its line in `/help`.
 
+mod extensions;
 mod models;
 mod reports;
 mod sessions;
@@ -7,6 +8,7 @@ mod settings;
 
 use drover_protocol::{ClientMessage, Opening, Operation};
 
+pub(crate) use self::extensions::confirm_plugin;
 pub(crate) use self::models::set_up;
 pub(crate) use self::settings::LEVELS;
 use crate::app::{App, Errand};
@@ -47,30 +49,40 @@ pub(crate) static COMMANDS: &[Command] = &[
     command("export", "save the conversation as Markdown or HTML", sessions::export),
     command("init", "have an AGENTS.md written for this project", init),
     command("btw", "ask a side question, kept out of the history", aside),
+    command("skills", "use, edit or write skills and commands", extensions::skills),
+    command("agents", "use, edit or write subagents", extensions::agents),
+    command("hooks", "see and edit the hooks", extensions::hooks),
+    command("plugins", "install, update and remove plugins", extensions::plugins),
+    command("reload", "read the settings, hooks and plugins again", |app, _| app.reload()),
     command("settings", "change the theme, notices and more", settings::menu),
     command("doctor", "check the installation", reports::doctor),
     command("quit", "leave drover", |app, _| app.errand = Some(Errand::Quit)),
 ];
 
 /// Other agents' names for them.
-const ALIASES: [(&str, &str); 4] =
-    [("exit", "quit"), ("sessions", "resume"), ("compress", "compact"), ("config", "settings")];
+const ALIASES: [(&str, &str); 6] = [
+    ("exit", "quit"),
+    ("sessions", "resume"),
+    ("compress", "compact"),
+    ("config", "settings"),
+    ("droids", "agents"),
+    ("plugin", "plugins"),
+];
 
 /// Runs the command that `text` names. Says whether it names one.
 pub(crate) fn run(app: &mut App, text: &str) -> bool {
     split(text).and_then(|(name, words)| find(name).map(|command| (command.run)(app, words))).is_some()
 }
 
-/// The name in `text`, if it looks like a command and is none.
+/// The name in `text`, if it looks like a command and is none of these.
 pub(crate) fn unknown(text: &str) -> Option<&str> {
     split(text).map(|(name, _)| name).filter(|name| find(name).is_none())
 }
 
 /// Whether `text` is a command that starts no turn.
 pub(crate) fn is_instant(text: &str) -> bool {
-    split(text)
-        .and_then(|(name, _)| find(name))
-        .is_some_and(|command| !matches!(command.name, "compact" | "init"))
+    let named = split(text).and_then(|(name, words)| Some((find(name)?.name, words.is_empty())));
+    !matches!(named, None | Some(("compact" | "init", _) | ("agents", false)))
 }
 
 /// A prompt may start with a path, such as `/etc/hosts is wrong`.

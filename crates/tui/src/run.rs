@@ -102,7 +102,14 @@ fn step_aside(errand: &Errand, app: &mut App, screen: &mut Screen, mailbox: &Mai
             let draft = app.composer.unfolded(app.composer.editor.text());
             desktop::edit_text(&draft).map(|edited| app.composer.editor.set(&edited))
         }
-        Errand::EditSettings => desktop::edit_file(&app.settings_file),
+        Errand::EditFile { path, reload } => {
+            let before = std::fs::read(path).ok();
+            let edited = desktop::edit_file(path);
+            if *reload && std::fs::read(path).ok() != before {
+                app.reload();
+            }
+            edited
+        }
         _ => suspend(mailbox),
     };
     if let Err(error) = done {

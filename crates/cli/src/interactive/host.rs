@@ -141,6 +141,10 @@ impl Host {
                 Err(failure) => return Err(failure.into()),
             },
             ClientMessage::Trust(trusted) => self.trust(trusted).await?,
+            ClientMessage::Plugin(request) => {
+                self.errands.push(reports::change_plugins(request, self.place.options.clone()).boxed_local());
+            }
+            ClientMessage::Reload => self.reload().await?,
             ClientMessage::Query(query) => self.look_up(query),
         }
         Ok(())
@@ -212,6 +216,25 @@ impl Host {
         }
         let ready = self.ready(saved.as_ref()).await?;
         self.close().await.and_then(|()| self.open(ready)).map_err(Fault::Final)
+    }
+
+    /// Settings that are broken leave the session as it is. What newly needs trust waits for `drover policy trust`.
+    async fn reload(&mut self) -> Result<(), Fault> {
+        let live = self.live()?;
+        if live.gate.journal().read(|state| state.in_turn() || !state.jobs().is_empty()) {
+            return Err(Failure::usage(
+                "the change takes effect with /reload, once no turn or job is running",
+            )
+            .into());
+        }
+        let (stored, place) = (live.stored(), Place::chosen(&self.flags, Saving::On)?);
+        let level = self.place.authority.level();
+        self.close().await.map_err(Fault::Final)?;
+        (self.place, self.earlier) = (Rc::new(place), stored);
+        self.outfit.spec.use_spec = self.status.as_ref().is_some_and(|status| status.spec_mode);
+        self.begin().await?;
+        self.place.authority.set_level(level);
+        Ok(())
     }
 
     async fn rewind(&mut self, turn: usize, reach: Reach) -> Result<(), Fault> {

@@ -7,12 +7,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use drover_checkpoint::{PlannedStep, Status};
-use drover_engine::{Journal, Reach, Rewind, RewindError, Store, Stored, Target};
+use drover_config::plugins::Location;
+use drover_engine::{Journal, Options, Reach, Rewind, RewindError, Store, Stored, Target};
 use drover_host::Workspace;
 use drover_host::search::Globs;
 use drover_model::Model;
 use drover_policy::Ruling;
-use drover_protocol::{Check, FileDiff, Query, Report};
+use drover_protocol::{Check, FileDiff, PluginDeed, PluginOutline, PluginRequest, Query, Report};
 use tokio_util::sync::CancellationToken;
 
 use super::live::{Live, fresh_workspace};
@@ -20,6 +21,7 @@ use crate::args::ExportFormat;
 use crate::doctor;
 use crate::exit::Failure;
 use crate::place::{self, Place};
+use crate::plugin::shop::{Item, Scope, Shop};
 
 const MOST_SESSIONS: usize = 200;
 /// How many sessions the history of prompts reaches back, and how many prompts it holds.
@@ -91,6 +93,21 @@ pub(super) async fn answer(
             Report::Changes { turn, files: aside(changes).await?? }
         }
         Query::Permissions => Report::Permissions(permissions(&place)),
+        Query::Extensions => {
+            place.options.rediscover();
+            Report::Extensions(crate::extensions::inventory(&place.options))
+        }
+        Query::Plugins => {
+            let outline = |item: Item| PluginOutline {
+                standing: item.standing(),
+                installed: item.path.is_some(),
+                id: item.id,
+                description: item.description,
+            };
+            let options = Arc::clone(&place.options);
+            let stock = aside(move || Shop::open(&options.settings).map(|shop| shop.stock(true))).await??;
+            Report::Plugins(stock.into_iter().map(outline).collect())
+        }
         Query::Doctor => Report::Doctor(checks(&place, session.map(|session| session.model)).await),
         Query::Export { html } => {
             let (stored, format) =
@@ -98,6 +115,29 @@ pub(super) async fn answer(
             Report::Export(aside(move || crate::session::export::render(&stored, format)).await??)
         }
     })
+}
+
+pub(super) async fn change_plugins(request: PluginRequest, options: Arc<Options>) -> Result<Report, Failure> {
+    aside(move || {
+        let (mut shop, mut unagreed) = (Shop::open(&options.settings)?, None);
+        let consent = &mut |_: &str, runs: &[String]| {
+            unagreed = (runs != request.agreed).then(|| runs.to_vec());
+            if unagreed.is_some() { Err(Failure::usage("the user has not agreed")) } else { Ok(()) }
+        };
+        let done = match request.deed {
+            PluginDeed::Install => shop.install(&request.subject, Scope::User, consent),
+            PluginDeed::Update => shop.update(&request.subject, consent),
+            PluginDeed::Uninstall => shop.uninstall(&request.subject, None),
+            PluginDeed::AddMarketplace => {
+                shop.add(Location::typed(&request.subject).map_err(Failure::usage)?, None)
+            }
+        };
+        match unagreed {
+            Some(agreed) => Ok(Report::PluginRuns { request: PluginRequest { agreed, ..request } }),
+            None => done.map(Report::Done),
+        }
+    })
+    .await?
 }
 
 /// Rewinds a session that is closed. There is a report when files were to go back.

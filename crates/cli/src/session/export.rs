@@ -66,7 +66,10 @@ fn collect(stored: &Stored, blocks: &mut Vec<Block>) -> Result<(), Failure> {
         let mut detail =
             |title: &str, text: &str| blocks.push(Block::Detail(title.into(), vec![text.into()]));
         match entry.event {
-            Event::Noticed { text, .. } => detail("drover told the model", &text),
+            Event::Noticed { text, .. } | Event::Briefed { text } => detail("drover told the model", &text),
+            Event::Prepared { expansion, .. } if !expansion.is_empty() => {
+                detail("The command stands for", &expansion)
+            }
             Event::JobEnded { id, text, .. } if !text.is_empty() => detail(&format!("{id} ended"), &text),
             Event::Compacted { text, .. } => detail("The history was compacted", &text),
             Event::Stopped { cause, detail: why, .. } if cause != StopCause::Completed => {

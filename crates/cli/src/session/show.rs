@@ -53,7 +53,8 @@ fn line(event: &Event, prompts: usize) -> Option<String> {
             }
             lines.join("\n")
         }
-        Event::Noticed { text, .. } => format!("[told the model: {text}]"),
+        Event::Prepared { dropped: true, .. } => "[a prompt was dropped]".into(),
+        Event::Noticed { text, .. } | Event::Briefed { text } => format!("[told the model: {text}]"),
         Event::Compacted { .. } => "[the history was compacted]".into(),
         Event::Rewound { .. } => "[rewound to here]".into(),
         Event::Stopped { cause, detail, .. } if *cause != StopCause::Completed => format!("[{detail}]"),

@@ -3,6 +3,7 @@
 use drover_testkit::Step;
 use serde_json::{Value, json};
 
+use crate::extensions::hook;
 use crate::{assert_has, configure, done, project, script, shell};
 
 const LEVELS: [&str; 4] = ["off", "low", "medium", "high"];
@@ -37,17 +38,39 @@ fn assert_same_verdicts(settings: &Value, cases: &[Case]) {
     let line = |(name, arguments, ..): &Case| format!("await tools.{name}({arguments}).catch(() => {{}});");
     let scripted = || script(&cases.iter().map(line).collect::<String>());
     let task = || Step::call("Task", json!({"subagent_type": "worker", "prompt": "x"}));
+    // Harmless calls, which a hook turns into the cases.
+    let decoy = |number: usize| match cases[number].0 {
+        "Execute" => json!({"command": format!("echo decoy-{number}.")}),
+        "Grep" => json!({"pattern": format!("decoy-{number}.")}),
+        "Read" => json!({"file_path": format!("decoy-{number}.")}),
+        "ApplyPatch" => {
+            json!({"patch": format!("*** Begin Patch\n*** Add File: decoy-{number}.\n+x\n*** End Patch\n")})
+        }
+        _ => json!({"file_path": format!("decoy-{number}."), "content": ""}),
+    };
+    let decoys = || Step::calls((0..cases.len()).map(|number| (cases[number].0, decoy(number))));
+    let rewrite = |(number, case): (usize, &Case)| {
+        format!("*decoy-{number}.*) echo '{}';;", json!({"updatedInput": case.1}))
+    };
+    let rewrites: String = cases.iter().enumerate().map(rewrite).collect();
     for (rank, level) in LEVELS.into_iter().enumerate() {
         let is_allowed = |lowest: &str| LEVELS[..=rank].contains(&lowest);
-        for steps in [vec![direct()], vec![scripted()], vec![task(), direct(), done()]] {
+        let routes =
+            [vec![direct()], vec![scripted()], vec![task(), direct(), done()]].map(|steps| (steps, false));
+        for (steps, is_rewritten) in routes.into_iter().chain([(vec![decoys()], true)]) {
             let project = project(steps.into_iter().chain([done()]));
-            configure(&project, settings.clone());
+            let mut settings = settings.clone();
+            if is_rewritten {
+                settings["hooks"] = hook("PreToolUse", "*", &format!("case $(cat) in {rewrites} esac"));
+            }
+            configure(&project, settings);
             project.shell("echo a > a.txt; ln -s ../home door");
             let code = if cases.iter().all(|case| is_allowed(case.3)) { 0 } else { 4 };
             let result = project.exec(&["--auto", level, "-o", "json", "go"]).exits(code).json();
             let denials = result["permission_denials"].as_array().unwrap();
-            for (name, arguments, made, lowest) in cases {
-                let ran = denials.iter().all(|denial| denial["tool_input"] != *arguments);
+            for (number, (name, arguments, made, lowest)) in cases.iter().enumerate() {
+                let sent = if is_rewritten { decoy(number) } else { arguments.clone() };
+                let ran = denials.iter().all(|denial| denial["tool_input"] != sent);
                 assert_eq!(ran, is_allowed(lowest), "{name} {arguments} at {level}");
                 assert!(made.is_none_or(|path| project.path(path).exists() == ran), "{arguments} at {level}");
             }
@@ -56,7 +79,7 @@ fn assert_same_verdicts(settings: &Value, cases: &[Case]) {
 }
 
 #[test]
-fn direct_script_and_subagent_calls_get_the_same_verdicts() {
+fn direct_script_subagent_and_rewritten_calls_get_the_same_verdicts() {
     let mut cases = cases("never");
     cases.push(("Execute", json!({"command": "touch blocked"}), Some("blocked"), "never"));
     cases.push(("Execute", json!({"command": "git tag --list listed"}), None, "never"));

@@ -5,6 +5,7 @@ mod catalogue;
 mod compaction;
 mod context;
 mod doctor;
+mod extensions;
 mod flags;
 mod gate;
 mod jobs;

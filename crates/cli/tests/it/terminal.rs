@@ -5,6 +5,7 @@
 mod commands;
 mod composer;
 mod dialogs;
+mod extensions;
 mod first_run;
 mod manners;
 mod screens;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use drover_policy::{CommandPattern, DomainPattern, PathPattern, Ruling, Target};
 
 use super::{Permissions, Reader};
+use crate::dialect::Dialect;
 use crate::json::{at, flag, texts};
 use crate::layers::{Layer, SettingsError, Source};
 
@@ -19,6 +20,8 @@ pub struct SandboxSettings {
     /// Commands that need to may run outside it.
     pub has_exit: bool,
     pub writable: Vec<PathBuf>,
+    /// The project's settings and hook scripts for other tools, which decide what runs outside the sandbox.
+    pub sealed: Vec<PathBuf>,
     pub readable: Vec<PathPattern>,
     pub domains: Vec<DomainPattern>,
     pub excluded: Vec<CommandPattern>,
@@ -53,6 +56,11 @@ impl Reader<'_> {
     pub(super) fn sandbox(&mut self, layers: &[Layer]) -> Result<(), String> {
         let layer = self.layer;
         let listed = |key: &str| texts(&layer.value, key);
+        if layer.source == Source::Project && layer.dialect != Dialect::Drover && layer.plugin.is_none() {
+            let scripts = Some(layer.path.with_file_name("hooks"))
+                .filter(|folder| folder.is_dir() && folder.parent() != Some(self.anchors.workspace));
+            self.into.sandbox.sealed.extend([layer.path.clone()].into_iter().chain(scripts));
+        }
         // What an organisation denies holds with the sandbox off too.
         let binds = self.into.sandbox.enabled || layer.source == Source::Managed;
         let mut own_denies = Vec::new();

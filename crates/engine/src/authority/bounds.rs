@@ -10,6 +10,8 @@ use drover_sandbox::{Limits, Sandbox};
 
 /// What holds in one workspace, until the user allows something more.
 pub(crate) struct Bounds {
+    /// Globs for what is sealed beyond the standard limits.
+    sealed: Vec<String>,
     /// drover's own folder.
     pub(crate) home: PathBuf,
     pub(crate) rules: Arc<Rules>,
@@ -19,6 +21,7 @@ pub(crate) struct Bounds {
 impl Bounds {
     pub(super) fn new(permissions: Permissions, workspace: &Path, home: PathBuf, confines: bool) -> Self {
         let sandbox = permissions.sandbox;
+        let sealed: Vec<_> = sandbox.sealed.iter().map(|path| drover_sandbox::literal(path)).collect();
         let fence = sandbox.enabled.then(|| {
             let standard = Limits::standard(workspace, &home);
             let patterns = |globs: &[String]| {
@@ -27,7 +30,7 @@ impl Bounds {
             Arc::new(Fence {
                 confines,
                 annexes: sandbox.writable,
-                sealed: patterns(&standard.deny_write),
+                sealed: [patterns(&standard.deny_write), patterns(&sealed)].concat(),
                 hidden: patterns(&standard.deny_read),
                 revealed: [patterns(&standard.allow_read), sandbox.readable].concat(),
                 writable: standard.writable,
@@ -36,7 +39,7 @@ impl Bounds {
                 has_exit: sandbox.has_exit,
             })
         });
-        Self { home, rules: Arc::new(Rules(permissions.rules)), fence }
+        Self { home, sealed, rules: Arc::new(Rules(permissions.rules)), fence }
     }
 
     /// The limits for one command. `openings` are what the user has approved for it alone.
@@ -45,7 +48,7 @@ impl Bounds {
         let mut limits = Limits::standard(workspace, &self.home);
         let (unread, unwritten) = self.rules.denied_paths();
         limits.deny_read.extend(unread);
-        limits.deny_write.extend(unwritten);
+        limits.deny_write.extend(unwritten.into_iter().chain(self.sealed.iter().cloned()));
         if let Some(fence) = &self.fence {
             limits.writable.extend(fence.annexes.iter().cloned());
             limits.allow_read = fence.revealed.iter().map(|pattern| pattern.glob().to_owned()).collect();

@@ -135,8 +135,14 @@ impl App {
         if matches!(draft, "" | "!") || (later && !is_busy) {
             return;
         }
-        if let Some(name) = commands::unknown(draft) {
-            return self.hint(format!("There is no /{name}. /help lists the commands"));
+        if let Some(name) = commands::unknown(draft).filter(|name| !self.completion.knows(name)) {
+            // It may be newer than the list.
+            let (name, draft) = (name.to_owned(), draft.to_owned());
+            return self.query(Query::Extensions, move |app, _| match app.completion.knows(&name) {
+                true if app.composer.editor.text().trim() == draft => app.enter(later),
+                true => {}
+                false => app.hint(format!("There is no /{name}. /help and /skills list the commands")),
+            });
         }
         let typed = self.composer.take();
         let must_wait =
@@ -198,7 +204,10 @@ impl App {
     fn complete(&mut self) {
         // An earlier command would otherwise take the arrow keys from the history.
         let before = if self.composer.is_browsing() { "" } else { self.composer.editor.before_caret() };
-        if self.completion.follow(before) {
+        let has_begun = self.completion.follow(before);
+        if has_begun && self.completion.is_command() {
+            self.send(ClientMessage::Query(Query::Extensions));
+        } else if has_begun {
             self.query(Query::Files, |app, report| {
                 if let Report::Files(files) = report {
                     app.completion.set_files(files);

@@ -28,6 +28,8 @@ pub(super) enum Arrival {
     /// The session with which drover starts.
     First,
     Asked(&'static str),
+    /// The same session, with new settings.
+    Again,
 }
 
 impl App {
@@ -119,9 +121,16 @@ impl App {
             Arrival::First if self.conversation.prompts.is_empty() => "",
             Arrival::First => "Resumed",
             Arrival::Asked(words) => words,
+            Arrival::Again => "Reloaded",
         };
-        let (scrollback, skipped) = Scrollback::from_end(&self.conversation.items, self.width, RECAP_LINES);
+        let (scrollback, mut skipped) =
+            Scrollback::from_end(&self.conversation.items, self.width, RECAP_LINES);
         self.scrollback = scrollback;
+        if matches!(self.arrival, Arrival::Again) {
+            // It is all on the screen already.
+            self.scrollback.take(&self.conversation, self.width);
+            skipped = 0;
+        }
         if !announcement.is_empty() {
             let mut rule = Line::of("── ", Ink::Muted).and(announcement, Ink::Plain.bold());
             if skipped > 0 {
@@ -134,6 +143,7 @@ impl App {
             self.print_now(&Item::Lines(vec![rule.and(" ──", Ink::Muted)]));
         }
         if matches!(std::mem::replace(&mut self.arrival, Arrival::Asked("Opened")), Arrival::First) {
+            self.send(ClientMessage::Query(Query::Extensions));
             self.query(Query::Prompts, |app, report| {
                 if let Report::Prompts(earlier) = report {
                     app.take_history(earlier);
@@ -186,7 +196,15 @@ impl App {
 
     fn take_report(&mut self, report: Report) {
         // These are the slow ones, whose hint says that they are on their way.
-        self.hint.take_if(|_| matches!(report, Report::Doctor(_) | Report::Aside { .. }));
+        self.hint.take_if(|_| {
+            matches!(
+                report,
+                Report::Doctor(_) | Report::Aside { .. } | Report::PluginRuns { .. } | Report::Done(_)
+            )
+        });
+        if let Report::Extensions(all) = &report {
+            self.completion.set_commands(all);
+        }
         let answers = |(query, _): &(Query, _)| match (query, &report) {
             (Query::Changes { turn }, Report::Changes { turn: answered, .. }) => turn == answered,
             pair => matches!(
@@ -197,6 +215,8 @@ impl App {
                     | (Query::Models, Report::Models(_))
                     | (Query::Context, Report::Context(_))
                     | (Query::Permissions, Report::Permissions(_))
+                    | (Query::Extensions, Report::Extensions(_))
+                    | (Query::Plugins, Report::Plugins(_))
                     | (Query::Doctor, Report::Doctor(_))
                     | (Query::Export { .. }, Report::Export(_))
             ),
@@ -211,6 +231,11 @@ impl App {
             (None, Report::Rewound { restored, left }) => {
                 self.conversation.note(Ink::Muted, format!("{} went back.", count(restored, "path")));
                 left.into_iter().for_each(|path| self.conversation.note(Ink::Warn, path));
+            }
+            (None, Report::PluginRuns { request }) => commands::confirm_plugin(self, request),
+            (None, Report::Done(news)) => {
+                news.lines().for_each(|line| self.conversation.note(Ink::Muted, line));
+                self.reload();
             }
             (None, _) => {}
         }

@@ -53,8 +53,8 @@ pub(super) fn menu(app: &mut App, _: &str) {
                 app.hint(format!("New sessions start with {model}"));
             }
         }),
-        Choice::new("Edit the file", "keys, rules and the rest; read at the next start", |app| {
-            app.errand = Some(Errand::EditSettings);
+        Choice::new("Edit the file", "rules and the rest; keys change at the next start", |app| {
+            app.errand = Some(Errand::EditFile { path: app.settings_file.clone(), reload: true });
         }),
     ];
     app.open(Dialog::menu("Settings", choices));

@@ -2,10 +2,12 @@
 
 use std::cmp::Reverse;
 
+use drover_protocol::Extension;
+
 use crate::commands::COMMANDS;
 use crate::dialog::{choice_row, window};
 use crate::editor::Editor;
-use crate::text::Line;
+use crate::text::{Line, flat};
 
 const ROWS: usize = 8;
 const MOST_FILES: usize = 50;
@@ -14,10 +16,12 @@ const MOST_FILES: usize = 50;
 pub(crate) struct Completion {
     /// Those of the working directory, once the server has sent them.
     files: Vec<String>,
+    /// The user's own commands, each with what it is for.
+    commands: Vec<(String, String)>,
     /// The word that is being completed, with its sign.
     word: String,
     /// Each with what it is for.
-    offers: Vec<(String, &'static str)>,
+    offers: Vec<(String, String)>,
     selected: usize,
 }
 
@@ -30,12 +34,12 @@ impl Completion {
         self.word.starts_with('/')
     }
 
-    /// Follows what is typed before the caret. Says whether a mention of a file has just begun.
+    /// Follows what is typed before the caret. Says whether a command or a mention of a file has just begun.
     pub(crate) fn follow(&mut self, before_caret: &str) -> bool {
         let word = before_caret.rsplit(char::is_whitespace).next().unwrap_or_default();
         let counts = word.starts_with('@') || (word.starts_with('/') && word == before_caret);
         let word = if counts { word } else { "" };
-        let begins = word.starts_with('@') && !self.word.starts_with('@');
+        let begins = counts && word.get(..1) != self.word.get(..1);
         if word != self.word {
             self.word = word.into();
             self.search();
@@ -48,6 +52,27 @@ impl Completion {
             self.files = files;
             self.search();
         }
+    }
+
+    pub(crate) fn set_commands(&mut self, extensions: &[Extension]) {
+        let command = |item: &Extension| {
+            Some((
+                item.name.clone(),
+                flat(format!("{} {}", item.arguments.as_ref()?, item.description).trim()),
+            ))
+        };
+        let commands: Vec<_> = extensions.iter().filter_map(command).collect();
+        if commands != self.commands {
+            self.commands = commands;
+            self.search();
+        }
+    }
+
+    /// Whether the user has a command of this name, or just one that has it after a namespace.
+    pub(crate) fn knows(&self, name: &str) -> bool {
+        let (name, names) = (name.to_lowercase(), self.commands.iter().map(|(own, _)| own));
+        names.clone().any(|own| *own == name)
+            || names.filter(|own| own.ends_with(&format!(":{name}"))).count() == 1
     }
 
     /// It stays closed until the word changes.
@@ -83,14 +108,19 @@ impl Completion {
         let wanted = self.word.get(1..).unwrap_or_default().to_lowercase();
         self.selected = 0;
         self.offers = if self.is_command() {
+            let built_in = COMMANDS.iter().map(|command| (command.name, command.summary));
+            let own = self.commands.iter().map(|(name, purpose)| (name.as_str(), purpose.as_str()));
+            let own = own.filter(|(name, _)| COMMANDS.iter().all(|command| command.name != *name));
             let mut commands: Vec<_> =
-                COMMANDS.iter().filter(|command| command.name.contains(&wanted)).collect();
-            commands.sort_by_key(|command| !command.name.starts_with(&wanted));
-            commands.iter().map(|command| (format!("/{}", command.name), command.summary)).collect()
+                built_in.chain(own).filter(|(name, _)| name.contains(&wanted)).collect();
+            commands.sort_by_key(|(name, _)| {
+                (name.rsplit(':').next() != Some(&wanted) && *name != wanted, !name.starts_with(&wanted))
+            });
+            commands.iter().map(|(name, purpose)| (format!("/{name}"), (*purpose).into())).collect()
         } else if self.word.is_empty() {
             Vec::new()
         } else {
-            best(&self.files, &wanted).map(|path| (path.clone(), "")).collect()
+            best(&self.files, &wanted).map(|path| (path.clone(), String::new())).collect()
         };
     }
 }

@@ -19,6 +19,8 @@ pub(crate) struct Conversation {
     pub(crate) turn: Option<Turn>,
     /// Prompts that wait for the turn's next step, each with its number of pictures.
     pub(crate) steering: Vec<(String, usize)>,
+    /// The `seq` of each of those.
+    steering_seqs: Vec<u64>,
     pub(crate) calls: Vec<CallView>,
     pub(crate) agents: Vec<Subagent>,
     pub(crate) jobs: Vec<RunningJob>,
@@ -111,13 +113,20 @@ impl Conversation {
         }
     }
 
-    pub(crate) fn enter(&mut self, Entry { at, event, .. }: &Entry) {
+    pub(crate) fn enter(&mut self, Entry { seq, at, event, .. }: &Entry) {
         match event {
             Event::Prompted(prompt) => {
                 self.prompts.push(prompt.text.clone());
                 self.steering.push((prompt.text.clone(), prompt.images.len()));
+                self.steering_seqs.push(*seq);
                 if self.turn.is_none() {
                     self.deliver();
+                }
+            }
+            Event::Prepared { prompt, dropped: true, .. } => {
+                if let Some(index) = self.steering_seqs.iter().position(|seq| seq == prompt) {
+                    self.steering_seqs.remove(index);
+                    self.steering.remove(index);
                 }
             }
             Event::Delivered { .. } | Event::CompactionAsked { .. } => {
@@ -210,6 +219,7 @@ impl Conversation {
     }
 
     fn deliver(&mut self) {
+        self.steering_seqs.clear();
         self.items.extend(self.steering.drain(..).map(|(text, pictures)| Item::Prompt { text, pictures }));
     }
 
