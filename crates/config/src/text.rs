@@ -28,7 +28,7 @@ pub fn read_text_from(source: impl Read) -> io::Result<String> {
     if text.contains('\0') {
         return Err(io::Error::other("it is not text; save it as UTF-8"));
     }
-    Ok(text.replace("\r\n", "\n"))
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// As [`read_text`], for a file that goes to the model without being asked for. `root` is the workspace's.

@@ -44,6 +44,21 @@ fn a_linked_skill_with_frontmatter_that_is_not_yaml_loads() {
 }
 
 #[test]
+fn any_line_ending_will_do() {
+    let project = project([]);
+    for (name, ending) in [("a", "\r"), ("b", "\r\n")] {
+        project.write(
+            format!(".drover/skills/{name}/SKILL.md"),
+            document("description: Ships", "Body.").replace('\n', ending),
+        );
+    }
+    assert_eq!(
+        listed(&project, "skills").iter().map(|row| &row["description"]).collect::<Vec<_>>(),
+        ["Ships"; 2]
+    );
+}
+
+#[test]
 fn each_switch_keeps_one_side_out() {
     let project = project([skill(json!({"skill": "typed"})), skill(json!({"skill": "loaded"})), done()]);
     project.write(
