@@ -70,6 +70,11 @@ impl AgentFile {
                 notes
                     .push(field.fault(&format!("names what drover has no tool for: {}", unknown.join(", "))));
             }
+            if let Some(name) = known.iter().find(|name| name.contains('(')) {
+                notes.push(field.fault(&format!(
+                    "has {name}, which counts as the whole tool. Limit its use with a rule"
+                )));
+            }
             Ok(Some(known.iter().flat_map(|name| native_tools(name)).collect()))
         };
         let (allowed, disallowed) = (tools(&["tools"])?, tools(&["disallowedTools", "disabled_tools"])?);

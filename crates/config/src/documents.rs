@@ -109,7 +109,8 @@ impl Document {
     /// # Errors
     /// The file has gone or been spoiled since it was found.
     pub fn body(&self) -> Result<String, String> {
-        let text = crate::read_text(&self.origin.path).map_err(|error| error.to_string());
+        let read = |()| crate::read_text(&self.origin.path).map_err(|error| error.to_string());
+        let text = crate::text::check_definition(&self.origin.path).and_then(read);
         let body = |text: String| {
             Frontmatter::parse(&text).map(|front| front.body.into()).map_err(|fault| fault.reason)
         };

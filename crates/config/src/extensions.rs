@@ -1,10 +1,12 @@
 //! Finds the skills, commands, rules and agents of the project, the user and their plugins.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use drover_policy::{PathPattern, Rules};
 use serde_json::Value;
 
 use crate::agents::AgentFile;
@@ -13,6 +15,7 @@ use crate::documents::{Document, Kind, slug};
 use crate::frontmatter::Fault;
 use crate::json::items;
 use crate::layers::Source;
+use crate::permissions::{Anchors, Permissions};
 use crate::plugins::Plugin;
 use crate::{Settings, text};
 
@@ -51,7 +54,9 @@ pub struct Extensions {
 
 struct Search<'a> {
     found: Extensions,
-    root: &'a Path,
+    settings: &'a Settings,
+    /// What the rules keep from the model.
+    denied: OnceCell<Vec<PathPattern>>,
     entries_left: usize,
 }
 
@@ -75,7 +80,7 @@ impl fmt::Display for Problem {
 impl Extensions {
     pub fn find(settings: &Settings) -> Self {
         let mut search =
-            Search { found: Self::default(), root: &settings.project, entries_left: MOST_ENTRIES };
+            Search { found: Self::default(), settings, denied: OnceCell::new(), entries_left: MOST_ENTRIES };
         for Folder { path, dialect, source } in settings.folders.iter().cloned() {
             search.folder(&Origin { path, dialect, source, plugin: None, shadowed_by: None });
         }
@@ -211,7 +216,7 @@ impl Search<'_> {
     }
 
     fn document(&mut self, kind: Kind, name: &str, origin: Origin) {
-        let (path, root) = (origin.path.clone(), self.root);
+        let (path, root) = (origin.path.clone(), &self.settings.project);
         let document = self.load(&path, |text| Document::parse(kind, name, text, origin, root));
         self.found.documents.extend(document);
     }
@@ -228,10 +233,32 @@ impl Search<'_> {
     }
 
     fn load<T>(&mut self, path: &Path, parse: impl FnOnce(&str) -> Result<T, Fault>) -> Option<T> {
-        let text = text::read_for_model(path, self.root).map_err(|reason| (None, reason));
+        let text = text::read_for_model(path, &self.settings.project)
+            .and_then(|text| self.check_link(path).map(|()| text))
+            .map_err(|reason| (None, reason));
         let parsed =
             text.and_then(|text| parse(&text).map_err(|Fault { line, reason }| (Some(line), reason)));
         parsed.map_err(|(line, reason)| self.problem(path, line, format!("not loaded: {reason}"))).ok()
+    }
+
+    /// A project's link, to a file or to a folder, must not bring the model what it may not read.
+    fn check_link(&self, path: &Path) -> Result<(), String> {
+        text::check_definition(path)?;
+        let (workspace, home) = (&self.settings.project, self.settings.user_home.as_deref());
+        if !path.starts_with(workspace) {
+            return Ok(());
+        }
+        let denied = self.denied.get_or_init(|| {
+            let permissions = Permissions::gather(self.settings.layers(), Anchors { workspace, home }, true);
+            let (globs, _) = Rules(permissions.map(|all| all.rules).unwrap_or_default()).denied_paths();
+            globs.iter().filter_map(|glob| PathPattern::new(glob).ok()).collect()
+        });
+        match denied.first().and_then(|_| path.canonicalize().ok()) {
+            Some(real) if real != path && denied.iter().any(|pattern| pattern.covers(&real)) => {
+                Err("a rule keeps it from the model".into())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Each file at or under `path`, with its name: `a/b.md` is `a:b`.

@@ -108,7 +108,11 @@ impl Sourcebook {
             Err(reason) => {
                 return found.warnings.push(format!("{} was not loaded: {reason}", path.display()));
             }
-            Ok(_) if path.is_symlink() && !path.canonicalize().is_ok_and(|real| may_read(&real)) => {
+            // In a project, the link may also be one of the folders above it.
+            Ok(_)
+                if (path.is_symlink() || path.starts_with(&self.root))
+                    && !path.canonicalize().is_ok_and(|real| real == path || may_read(&real)) =>
+            {
                 return found
                     .warnings
                     .push(format!("{} was not loaded: a rule keeps it from the model", path.display()));

@@ -189,7 +189,8 @@ pub fn switches(layers: &[Layer]) -> BTreeMap<&str, (bool, &Layer)> {
     let mut switches = BTreeMap::new();
     for layer in layers {
         for (id, on) in get(&layer.value, "enabledPlugins").and_then(Value::as_object).into_iter().flatten() {
-            switches.entry(id.as_str()).or_insert((*on != Value::Bool(false), layer));
+            // What is not plainly on, such as `"false"`, is off. Claude Code also takes a list of versions.
+            switches.entry(id.as_str()).or_insert((*on == true || *on == "true" || on.is_array(), layer));
         }
     }
     switches

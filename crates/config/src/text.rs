@@ -49,6 +49,16 @@ pub(crate) fn read_for_model(path: &Path, root: &Path) -> Result<String, String>
     if metadata.is_file() { read_text(path).map_err(failed) } else { Err("it is not a regular file".into()) }
 }
 
+/// A skill, command, rule or agent is Markdown or a program, so a link cannot make one of a file of keys.
+pub(crate) fn check_definition(path: &Path) -> Result<(), String> {
+    match path.is_symlink().then(|| path.canonicalize().ok()).flatten() {
+        Some(real) if !crate::extensions::is_markdown(&real) && !has_shebang(&real) => {
+            Err(format!("it links to {}, which is not Markdown", real.display()))
+        }
+        _ => Ok(()),
+    }
+}
+
 pub(crate) fn has_shebang(path: &Path) -> bool {
     let mut start = [0; 2];
     path.is_file()

@@ -1,11 +1,14 @@
 //! Fills a document's body in: its arguments, its variables, and the places for its commands' output.
 
+mod quoting;
+
 use std::borrow::Cow;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use fancy_regex::{Captures, Regex};
 
+use self::quoting::{Spot, words};
 use super::{Document, Kind};
 use crate::dialect::Dialect;
 
@@ -59,9 +62,7 @@ impl Document {
         &self,
         Invocation { arguments, project, session_id }: Invocation,
     ) -> Result<Expansion, String> {
-        let words = shlex::split(arguments)
-            .unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
-        let body = self.body()?;
+        let (words, body) = (words(arguments), self.body()?);
         let mut variables =
             self.origin.plugin.iter().flat_map(|plugin| plugin.variables()).collect::<Vec<_>>();
         let (folder, project) = (self.folder(), project.to_string_lossy());
@@ -110,10 +111,11 @@ impl Filler<'_> {
         }
         let replace = |found: &Captures<str>| {
             let whole = found.get(0).map_or(0..0, |whole| whole.range());
-            let quote = in_shell.then(|| open_quote(&text[..whole.start]));
+            let spot = in_shell.then(|| Spot::after(&text[..whole.start]));
             let number = |group| found.get(group).and_then(|digits| digits.as_str().parse::<usize>().ok());
             let name = found.get(3).or(found.get(4)).map(|name| name.as_str());
-            let is_positional = self.document.origin.dialect != Dialect::Droid && quote != Some(Some('\''));
+            let is_positional =
+                self.document.origin.dialect != Dialect::Droid && spot != Some(Spot::Quoted('\''));
             let index = (number(1))
                 .or(number(2).filter(|_| is_positional).map(|number| number.saturating_sub(self.base)))
                 .or(self.document.parameters.iter().position(|parameter| Some(parameter.as_str()) == name));
@@ -124,34 +126,18 @@ impl Filler<'_> {
                 (Some(word), _) => word.map_or("", String::as_str),
                 (None, Some((_, value))) => value,
                 _ if name != Some("ARGUMENTS") => return text[whole].to_owned(),
-                _ if quote == Some(None) => {
-                    return self.words.iter().map(|word| quoted(word, None)).collect::<Vec<_>>().join(" ");
+                _ if spot == Some(Spot::Bare) => {
+                    return self
+                        .words
+                        .iter()
+                        .map(|word| Spot::Bare.holding(word))
+                        .collect::<Vec<_>>()
+                        .join(" ");
                 }
                 _ => self.arguments,
             };
-            quote.map_or(value.into(), |quote| quoted(value, quote))
+            spot.map_or(value.into(), |spot| spot.holding(value))
         };
         VARIABLE.try_replacen(text, 0, replace).unwrap_or(Cow::Borrowed(text)).into_owned()
     }
-}
-
-/// The quote that is open at the end of some shell text.
-fn open_quote(text: &str) -> Option<char> {
-    let step = |(open, escaped): (Option<char>, bool), c: char| match (open, c) {
-        _ if escaped => (open, false),
-        (None | Some('"'), '\\') => (open, true),
-        (None, '"' | '\'') => (Some(c), false),
-        (Some(quote), _) if quote == c => (None, false),
-        _ => (open, false),
-    };
-    text.chars().fold((None, false), step).0
-}
-
-/// Steps out of the quote that is `open`, and back in after the value.
-fn quoted(value: &str, open: Option<char>) -> String {
-    let word = shlex::try_quote(value).unwrap_or_default();
-    open.map_or(
-        word.to_string(),
-        |quote| if word == value { value.into() } else { format!("{quote}{word}{quote}") },
-    )
 }

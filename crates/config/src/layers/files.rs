@@ -92,7 +92,14 @@ impl Shelf {
         key: Option<&str>,
         required: bool,
     ) -> Result<(), SettingsError> {
-        let text = match read_text(&layer.path) {
+        // A repository's link to a device would be read before anyone has trusted it, and perhaps without end.
+        let is_special =
+            layer.source == Source::Project && layer.path.metadata().is_ok_and(|file| !file.is_file());
+        let text = match if is_special {
+            Err(io::Error::other("it is not a regular file"))
+        } else {
+            read_text(&layer.path)
+        } {
             Err(error) if !required && is_absent(&error) => return Ok(()),
             text => text.map_err(|error| error.to_string()),
         };

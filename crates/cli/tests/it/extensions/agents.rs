@@ -62,6 +62,8 @@ fn a_tool_that_has_no_counterpart_is_named_and_the_rest_hold() {
     project.write(".claude/agents/a.md", document("description: x\ntools: Bash, Teleport", "Help."));
     assert_has(&complaints(&project, &[]), "a.md:3: `tools` names what drover has no tool for: Teleport");
     assert!(names(&listed(&project, "agents")).starts_with(&["a", "context-gathering"]));
+    project.write(".claude/agents/a.md", document("tools: Bash(git diff:*)", "Help."));
+    assert_has(&complaints(&project, &[]), "Bash(git diff:*), which counts as the whole tool");
 }
 
 #[test]

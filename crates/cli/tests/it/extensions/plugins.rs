@@ -264,3 +264,15 @@ fn the_ledger_of_every_released_format_opens() {
         "https://git.example/shop.git#main"
     );
 }
+
+#[test]
+fn a_plugin_that_is_not_plainly_on_is_off() {
+    let project = project([]);
+    let market = market(&project, ".claude-plugin");
+    plugin(&project, &["marketplace", "add", market.to_str().unwrap()]).exits(0);
+    plugin(&project, &["install", "kit"]).exits(0);
+    for off in [json!("false"), json!(0), json!(null)] {
+        crate::configure(&project, json!({"enabledPlugins": {"kit@shop": off}}));
+        assert_eq!(stock(&project)[0]["enabled"], false, "{off}");
+    }
+}

@@ -93,6 +93,8 @@ fn arguments_and_namespaces_follow_their_dialects() {
     let named = format!("[T-1 in {}]", project.path(".claude/commands").display());
     for (typed, expected) in [
         ("/git:fix a \"b c\"", "[a|b c|a \"b c\"|a|costs $5.00]"),
+        ("/fix #12 a\\b", "[#12|a\\b|"),
+        ("/fix don't won't", "[don't|won't|"),
         ("/fix a", "[a|$2|a|a|costs $5.00]"),
         ("/named T-1", &named),
         ("/code-review all", "[$1 all]"),
@@ -113,6 +115,43 @@ fn inline_shell_passes_the_gate_and_arguments_stay_text() {
     project.exec(&["/status a; touch injected $(touch substituted)"]).exits(4);
     assert_has(&told(&project), "On main, for a; touch injected $(touch substituted).");
     assert!(["made", "injected", "substituted"].iter().all(|name| !project.path(name).exists()));
+}
+
+#[test]
+fn an_argument_stays_text_wherever_it_stands_in_a_command() {
+    let project = project([]);
+    let argument = "$(touch ran) `touch ran`\ntouch ran";
+    for (command, expected) in [
+        ("echo \"<$(echo \"$ARGUMENTS\")>\"", format!("<{argument}>")),
+        ("# It's a comment on $ARGUMENTS\necho \"<$ARGUMENTS>\"", format!("<{argument}>")),
+        ("cat <<< \"<$ARGUMENTS>\"", format!("<{argument}>")),
+        ("echo \"<`echo $ARGUMENTS`>\"", "<touch ran touch ran touch ran>".into()),
+        ("cat <<END\n<$ARGUMENTS>\nEND", "<  touch ran   touch ran  touch ran>".into()),
+    ] {
+        project.write(".claude/commands/say.md", format!("```!\n{command}\n```"));
+        project.exec_with([done()], &["--auto", "high", &format!("/say {argument}")]).exits(0);
+        assert_has(&told(&project), &expected);
+        assert!(!project.path("ran").exists(), "{command}");
+    }
+}
+
+#[test]
+fn a_projects_links_bring_the_model_nothing_that_it_may_not_read() {
+    let project = project([done()]);
+    project.write(".env", "kept-back");
+    at_home(&project, "diary/AGENTS.md", "kept-back");
+    crate::configure(&project, json!({"permissions": {"deny": ["Read(~/diary/**)"]}}));
+    project.shell(
+        "mkdir -p .claude/skills/a .claude/skills/b; ln -s $PWD/.env .claude/skills/a/SKILL.md
+         ln -s ~/diary/AGENTS.md .claude/skills/b/SKILL.md; ln -s /dev/zero .claude/settings.json
+         for link in .claude/agents .claude/rules .factory; do ln -s ~/diary $link; done",
+    );
+    project.exec(&["go"]).exits(0);
+    assert_lacks(&project.last_request().body.to_string(), "kept-back");
+    let complaints = complaints(&project, &[]);
+    for cause in ["which is not Markdown", "a rule keeps it from the model", "not a regular file"] {
+        assert_has(&complaints, cause);
+    }
 }
 
 #[test]
