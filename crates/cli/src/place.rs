@@ -93,9 +93,12 @@ impl Place {
         let problems = self.problems();
         let more = problems.len().checked_sub(SHOWN_PROBLEMS).filter(|more| *more > 0);
         let more = more.map(|more| format!("{more} more such problem(s). `drover doctor` lists them"));
+        let near = |problem: &Problem| {
+            Problem { path: self.workspace.show(&problem.path).into(), ..problem.clone() }.to_string()
+        };
         self.warnings()
             .into_iter()
-            .chain(problems.iter().take(SHOWN_PROBLEMS).map(Problem::to_string))
+            .chain(problems.iter().take(SHOWN_PROBLEMS).map(near))
             .chain(more)
             .collect()
     }

@@ -102,7 +102,7 @@ fn trust(withheld: &Withheld, yes: bool) -> Result<Exit, Failure> {
         (true, true) => format!("The settings of {project}, and yours for other tools, ask for:"),
         (false, _) => "Your settings for other tools ask for:".into(),
     };
-    let wants = withheld.wants.iter().map(|(key, value)| format!("  {key}: {value}"));
+    let wants = withheld.described().into_iter().map(|want| format!("  {}", want.replace('\n', "\n  ")));
     terminal::print_lines([heading].into_iter().chain(wants))?;
     if !yes && !terminal::is_attended() {
         return Err(Failure::usage("there is no terminal to ask at. Add --yes to trust them"));

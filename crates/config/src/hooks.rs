@@ -5,6 +5,7 @@ mod payload;
 mod reaction;
 mod tool_input;
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -239,6 +240,21 @@ impl Hook {
     pub fn target(&self) -> &str {
         let (Handler::Command(target) | Handler::Http { url: target, .. }) = &self.handler;
         target
+    }
+}
+
+/// All that a user who agrees to it must know, on one line.
+impl fmt::Display for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject =
+            if self.matcher.takes_all() { String::new() } else { format!(" on {}", self.matcher.text) };
+        let sent = match &self.handler {
+            Handler::Http { variables, .. } if !variables.is_empty() => {
+                format!(", sending ${}", variables.join(", $"))
+            }
+            _ => String::new(),
+        };
+        f.write_str(&format!("{:?} hook{subject}: {}{sent}", self.trigger, self.target()).replace('\n', "␊"))
     }
 }
 

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use crate::dialect::Dialect;
+use crate::hooks::Hooks;
 use crate::json::{at, get};
 use crate::layers::{Layer, Source, Sources};
 
@@ -89,11 +90,33 @@ impl Withheld {
         !self.tools.is_empty()
     }
 
+    /// Each of the wants, for a person to read. An object has an indented line for each of its entries.
+    pub fn described(&self) -> Vec<String> {
+        let want = |(key, value): &(String, Value)| {
+            let is_hooks = key.split(' ').next().is_some_and(|name| name.eq_ignore_ascii_case("hooks"));
+            let entries = value.as_object().into_iter().flatten().flat_map(|(name, value)| {
+                let hooks = is_hooks.then(|| hooks_of(name, value)).flatten();
+                hooks.unwrap_or_else(|| vec![format!("{}: {value}", name.escape_debug())])
+            });
+            let (key, lines) =
+                (key.replace('\n', "␊"), entries.map(|line| format!("\n  {line}")).collect::<String>());
+            if lines.is_empty() { format!("{key}: {value}") } else { format!("{key}:{lines}") }
+        };
+        self.wants.iter().map(want).collect()
+    }
+
     /// The keys, each once.
     pub fn keys(&self) -> Vec<&str> {
         let keys: std::collections::BTreeSet<_> = self.wants.iter().map(|(key, _)| key.as_str()).collect();
         keys.into_iter().collect()
     }
+}
+
+/// A line for each hook on an event. Absent unless all of them can be read.
+fn hooks_of(event: &str, groups: &Value) -> Option<Vec<String>> {
+    let Hooks { all, problems, .. } =
+        Hooks::gather(&[Layer::new(Source::Project, PathBuf::new(), json!({"hooks": {event: groups}}))]);
+    (problems.is_empty() && !all.is_empty()).then(|| all.iter().map(ToString::to_string).collect())
 }
 
 /// The digests that were trusted for a project or a tool, if it has a record.

@@ -88,7 +88,7 @@ pub enum ServerMessage {
     ModelWanted {
         reason: String,
     },
-    /// No session opens until the client says whether the project's settings may do these things.
+    /// Asks whether the settings may do these things. The first session does not open until the client has said.
     TrustWanted {
         wants: Vec<String>,
     },

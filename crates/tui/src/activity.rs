@@ -41,7 +41,8 @@ pub(crate) fn rows(conversation: &Conversation, now: i64, stop_key: &str, width:
     let mut rows = [some(calls.collect()), some(agents.collect()), some(jobs.collect())].concat();
     if let Some(turn) = &conversation.turn {
         rows.extend((!rows.is_empty()).then(Line::default));
-        rows.extend(headline(turn, spinner, now, stop_key));
+        let has_jobs = conversation.jobs.iter().any(|running| !running.job.service);
+        rows.extend(headline(turn, has_jobs, spinner, now, stop_key));
         let todos = if turn.changed_todos { conversation.todos.as_slice() } else { &[] };
         // Of a long list, the part that is being worked on.
         let done = todos.iter().take_while(|todo| todo.status == TodoStatus::Completed).count();
@@ -59,7 +60,7 @@ pub(crate) fn waiting(text: &str, when: &str, width: usize) -> Line {
     message.clip(width.saturating_sub(when.len() + 2)).and(format!("  {when}"), Ink::Muted)
 }
 
-fn headline(turn: &Turn, spinner: &str, now: i64, stop_key: &str) -> Vec<Line> {
+fn headline(turn: &Turn, has_jobs: bool, spinner: &str, now: i64, stop_key: &str) -> Vec<Line> {
     let thought = turn.thinking.trim_end().rsplit(['\n', '.']).find(|part| !part.trim().is_empty());
     let (verb, ink, detail) = match &turn.delay {
         Some((reason, Some(until))) if *until > now => {
@@ -67,6 +68,7 @@ fn headline(turn: &Turn, spinner: &str, now: i64, stop_key: &str) -> Vec<Line> {
         }
         Some((reason, Some(_))) => ("Retrying".into(), Ink::Warn, Some(reason.as_str())),
         Some((what, None)) => (what.clone(), Ink::Accent, None),
+        None if turn.is_answered && has_jobs => ("Waiting for jobs".into(), Ink::Accent, None),
         None => (if thought.is_some() { "Thinking" } else { "Working" }.into(), Ink::Accent, thought),
     };
     let hint = format!("  {} · {stop_key} to interrupt", clock(now - turn.began));

@@ -71,6 +71,8 @@ pub(crate) struct Overlay {
     asking: Option<String>,
     /// A dialog that the server wants, and that waits for the user to stop typing.
     wanted: Option<Dialog>,
+    /// The first of the dialogs opened by itself.
+    is_unbidden: bool,
     awaits_history: bool,
 }
 
@@ -147,12 +149,12 @@ impl App {
         self.send(ClientMessage::Query(query));
     }
 
-    /// Acts on what was typed: a command, a shell command or a prompt.
+    /// Acts on what was typed: a command, a shell command or a prompt. What a folded paste hides never decides which.
     fn submit(&mut self, typed: &str) {
         let text = self.composer.unfolded(typed);
-        if let Some(command) = text.strip_prefix('!') {
-            self.send(ClientMessage::Shell { command: command.trim().into() });
-        } else if !commands::run(self, &text) {
+        if is_shell(typed) {
+            self.send(ClientMessage::Shell { command: text[1..].trim().into() });
+        } else if !(typed.starts_with('/') && commands::run(self, &text)) {
             let pictures =
                 self.composer.pictures(typed).iter().map(|bytes| BASE64_STANDARD.encode(bytes)).collect();
             self.send(ClientMessage::Prompt { text, pictures });
@@ -180,7 +182,15 @@ impl App {
         self.send(ClientMessage::Reload);
     }
 
+    pub(crate) fn trust(&mut self, trusted: bool) {
+        if self.status.is_some() {
+            self.arrival = Arrival::Again;
+        }
+        self.send(ClientMessage::Trust(trusted));
+    }
+
     pub(crate) fn open(&mut self, dialog: Dialog) {
+        self.overlay.is_unbidden &= !self.overlay.dialogs.is_empty();
         self.overlay.dialogs.push(dialog);
     }
 
@@ -208,4 +218,9 @@ impl App {
     pub(crate) fn save_setting(&mut self, key: &str, value: &str) -> bool {
         (self.save_setting)(key, value).map_err(|reason| self.conversation.note(Ink::Bad, reason)).is_ok()
     }
+}
+
+/// Markdown for a picture starts with the same sign.
+fn is_shell(typed: &str) -> bool {
+    typed.starts_with('!') && !(typed.starts_with("![") && typed.contains("]("))
 }

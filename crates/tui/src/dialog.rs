@@ -143,6 +143,17 @@ impl Dialog {
         self.choices.get_mut(index)
     }
 
+    pub(crate) fn is_menu(&self) -> bool {
+        self.field.is_none()
+    }
+
+    /// The choice that has this number or letter.
+    pub(crate) fn chosen_by(&self, letter: char) -> Option<&Choice> {
+        let numbered =
+            letter.to_digit(10).and_then(|number| self.choices.get((number as usize).checked_sub(1)?));
+        numbered.or_else(|| self.choices.iter().find(|choice| choice.key == Some(letter)))
+    }
+
     pub(crate) fn press(&mut self, press: Press) -> Verdict {
         let last = self.shown.len().saturating_sub(1);
         match (press, &mut self.field) {
@@ -172,12 +183,7 @@ impl Dialog {
             }
             (Press::Type(letter), Some(_)) => self.paste(&letter.to_string()),
             (Press::Type(letter), None) => {
-                let numbered = letter
-                    .to_digit(10)
-                    .and_then(|number| self.choices.get((number as usize).checked_sub(1)?));
-                let chosen =
-                    numbered.or_else(|| self.choices.iter().find(|choice| choice.key == Some(letter)));
-                return chosen.map_or(Verdict::Stay, Choice::verdict);
+                return self.chosen_by(letter).map_or(Verdict::Stay, Choice::verdict);
             }
             (Press::Do(_), _) => {}
         }

@@ -134,6 +134,7 @@ mod tests {
     fn blocks() {
         check("\n# Title\n\n\n**a** _b_ `c` 2 * 3 Vec<u8>\n", 40, "Title\n\na b c 2 * 3 Vec<u8>");
         check("- one two three\n  1. four\n- [x] done", 10, "• one two\n  three\n  1. four\n✓ done");
+        check("pkg/__init__.py is __very much__ so", 40, "pkg/__init__.py is very much so");
         check("> one two", 6, "│ one\n│ two");
         check(
             "[docs](https://a.example) <https://b.example>",

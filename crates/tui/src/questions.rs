@@ -1,6 +1,6 @@
 //! The dialogs that drover opens by itself: approvals, plans, the model's questions and workspace trust.
 
-use drover_protocol::{Answer, Approval, Autonomy, ClientMessage, Effect, Question};
+use drover_protocol::{Answer, Approval, Autonomy, Effect, Question};
 
 use crate::app::App;
 use crate::dialog::{Choice, Dialog};
@@ -37,7 +37,6 @@ pub(crate) fn dialog(app: &mut App, id: &str, question: &Question) -> Dialog {
                 // A row is cut to the screen, and what is allowed for good must be read whole.
                 let whole = Some(Line::of(&rule, Ink::Plain)).filter(|line| line.width() + 24 > app.width);
                 Choice::new("Yes, always", rule, answering(Answer::Always))
-                    .on_key('a')
                     .previewing(whole.into_iter().collect())
             }));
             let why = in_words("What should the model do instead?", "Your reason");
@@ -76,20 +75,16 @@ pub(crate) fn dialog(app: &mut App, id: &str, question: &Question) -> Dialog {
 }
 
 pub(crate) fn trust(app: &mut App, wants: &[String]) -> Dialog {
-    let answering = |trusted| move |app: &mut App| app.send(ClientMessage::Trust(trusted));
-    let mut body = vec![
-        Line::of("Its settings ask for more than drover grants by itself:", Ink::Muted),
-        Line::default(),
-    ];
-    body.extend(in_full(
-        app,
-        wants.iter().flat_map(|want| want.lines()).map(|want| Line::of(want, Ink::Warn)).collect(),
-    ));
+    let answering = |trusted| move |app: &mut App| app.trust(trusted);
+    let mut body =
+        vec![Line::of("They ask for more than drover grants by itself:", Ink::Muted), Line::default()];
+    let line = |text: &str| Line::of(text, if text.starts_with(' ') { Ink::Plain } else { Ink::Warn });
+    body.extend(in_full(app, wants.iter().flat_map(|want| want.lines()).map(line).collect()));
     let choices = vec![
-        Choice::new("Trust it", "drover asks again if they change", answering(true)).on_key('y'),
+        Choice::new("Trust them", "until the project asks for more", answering(true)).on_key('y'),
         Choice::new("Go on without them", "", answering(false)).on_key('n'),
     ];
-    Dialog::menu("Do you trust this project?", choices)
+    Dialog::menu("Do you trust these settings?", choices)
         .with_body(body)
         .starting_at(1)
         .on_escape("go on without", answering(false))

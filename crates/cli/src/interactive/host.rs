@@ -79,8 +79,7 @@ impl Host {
     pub(super) async fn serve(mut self, mut inbox: UnboundedReceiver<ClientMessage>) -> Result<(), Failure> {
         let mut outcome = match &self.place.options.settings.withheld {
             Some(withheld) => {
-                let wants = withheld.wants.iter().map(|(key, value)| format!("{key}: {value}")).collect();
-                self.client.send(ServerMessage::TrustWanted { wants });
+                self.client.send(ServerMessage::TrustWanted { wants: withheld.described() });
                 Ok(())
             }
             None => self.begin().await,
@@ -151,12 +150,12 @@ impl Host {
     }
 
     async fn trust(&mut self, trusted: bool) -> Result<(), Fault> {
-        if self.live.is_some() {
-            return Err(Failure::usage("trust is asked for only before the first session opens").into());
-        }
         if let Some(withheld) = self.place.options.settings.withheld.as_ref().filter(|_| trusted) {
             if let Err(error) = withheld.grant(&self.place.options.home) {
                 self.refuse(Failure::runtime(format!("cannot save the trust: {error}")));
+            }
+            if self.live.is_some() {
+                return self.reload().await;
             }
             self.place = Rc::new(Place::chosen(&self.flags, Saving::On).map_err(Fault::Final)?);
         }
@@ -218,7 +217,7 @@ impl Host {
         self.close().await.and_then(|()| self.open(ready)).map_err(Fault::Final)
     }
 
-    /// Settings that are broken leave the session as it is. What newly needs trust waits for `drover policy trust`.
+    /// Settings that are broken leave the session as it is. What newly needs trust is asked about.
     async fn reload(&mut self) -> Result<(), Fault> {
         let live = self.live()?;
         if live.gate.journal().read(|state| state.in_turn() || !state.jobs().is_empty()) {
@@ -229,11 +228,15 @@ impl Host {
         }
         let (stored, place) = (live.stored(), Place::chosen(&self.flags, Saving::On)?);
         let level = self.place.authority.level();
+        let is_new = place.options.settings.withheld != self.place.options.settings.withheld;
         self.close().await.map_err(Fault::Final)?;
         (self.place, self.earlier) = (Rc::new(place), stored);
         self.outfit.spec.use_spec = self.status.as_ref().is_some_and(|status| status.spec_mode);
         self.begin().await?;
         self.place.authority.set_level(level);
+        if let Some(withheld) = self.place.options.settings.withheld.as_ref().filter(|_| is_new) {
+            self.client.send(ServerMessage::TrustWanted { wants: withheld.described() });
+        }
         Ok(())
     }
 

@@ -302,9 +302,14 @@ impl<'a> Shop<'a> {
 
     /// The user's own change to a project's settings keeps the trust that it had.
     fn changing_settings<E: Display>(&self, change: impl FnOnce() -> Result<(), E>) -> Result<(), Failure> {
+        // A session's settings are as old as the session, and a pull may have asked for more since.
+        let untrusted = || {
+            let settings = place::settings(&self.settings.project, &PlaceFlags::default())?;
+            Ok::<_, Failure>(settings.withheld.filter(Withheld::is_for_project))
+        };
+        let was_trusted = untrusted()?.is_none();
         change().map_err(Failure::runtime)?;
-        let now = place::settings(&self.settings.project, &PlaceFlags::default())?.withheld;
-        match now.filter(|_| !self.awaits_trust() && !self.settings.trusts_project) {
+        match untrusted()?.filter(|_| was_trusted && !self.settings.trusts_project) {
             Some(withheld) => withheld.for_project().grant(&self.home).map_err(cannot("save", "the trust")),
             None => Ok(()),
         }
@@ -366,10 +371,7 @@ fn identify(wanted: &str, ids: impl Iterator<Item = String>, hint: &str) -> Resu
 /// Each hook and server of a plugin, and each command that using one of its skills would let run unasked.
 fn runs(plugin: &Arc<Plugin>) -> Vec<String> {
     let settings = Settings::with_plugin(plugin);
-    let hooks = Hooks::gather(settings.layers())
-        .all
-        .into_iter()
-        .map(|hook| format!("{:?} hook: {}", hook.trigger, hook.target()));
+    let hooks = Hooks::gather(settings.layers()).all.into_iter().map(|hook| hook.to_string());
     let servers = settings
         .layers()
         .iter()

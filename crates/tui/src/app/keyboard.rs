@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use drover_protocol::{Autonomy, ClientMessage, Query, Report};
 
-use super::{App, Errand, HINT_TIME};
+use super::{App, Errand, HINT_TIME, is_shell};
 use crate::commands;
 use crate::dialog::{Choice, Dialog, Verdict};
 use crate::keys::{Action, Edit, Motion, Press};
@@ -21,11 +21,14 @@ impl App {
             Input::Key(key) => {
                 self.preferences.keys.press(key).into_iter().for_each(|press| self.press(press))
             }
-            Input::Paste(text) => match (&mut self.overlay.pager, self.overlay.dialogs.last_mut()) {
-                (Some(pager), _) => pager.paste(&text),
-                (None, Some(dialog)) => dialog.paste(&text),
-                (None, None) => self.composer.paste(&text),
-            },
+            Input::Paste(text) => {
+                self.make_way(None);
+                match (&mut self.overlay.pager, self.overlay.dialogs.last_mut()) {
+                    (Some(pager), _) => pager.paste(&text),
+                    (None, Some(dialog)) => dialog.paste(&text),
+                    (None, None) => self.composer.paste(&text),
+                }
+            }
         }
         self.presence.last_key = Instant::now();
         self.complete();
@@ -33,6 +36,9 @@ impl App {
 
     fn press(&mut self, press: Press) {
         let invited = self.hint.take().is_some_and(|(_, again, _)| again.map(Press::Do) == Some(press));
+        if let Press::Type(letter) = press {
+            self.make_way(Some(letter));
+        }
         if press == Press::Do(Action::Suspend) {
             self.errand = Some(Errand::Suspend);
         } else if let Some(pager) = &mut self.overlay.pager {
@@ -50,6 +56,25 @@ impl App {
                 Press::Type(letter) => self.composer.editor.insert(letter.encode_utf8(&mut [0; 4])),
                 Press::Do(action) if self.completion.is_open() && self.steer_completion(action) => {}
                 Press::Do(action) => self.compose(action, invited),
+            }
+        }
+    }
+
+    /// A menu that opened by itself goes back to waiting when the user writes, so that no word of theirs answers it.
+    fn make_way(&mut self, letter: Option<char>) {
+        let overlay = &mut self.overlay;
+        let [dialog] = &overlay.dialogs[..] else { return };
+        let is_answer = |letter: char| {
+            dialog.chosen_by(letter).is_some() && (letter.is_ascii_digit() || self.composer.is_empty())
+        };
+        if overlay.is_unbidden
+            && overlay.pager.is_none()
+            && dialog.is_menu()
+            && !letter.is_some_and(is_answer)
+        {
+            let dialog = overlay.dialogs.pop();
+            if overlay.asking.take().is_none() {
+                overlay.wanted = dialog;
             }
         }
     }
@@ -145,8 +170,7 @@ impl App {
             });
         }
         let typed = self.composer.take();
-        let must_wait =
-            later || (is_busy && typed.starts_with('!')) || (self.status.is_none() && typed != "/quit");
+        let must_wait = later || (is_busy && is_shell(&typed)) || (self.status.is_none() && typed != "/quit");
         if must_wait { self.queue.push_back(typed) } else { self.submit(&typed) }
     }
 

@@ -90,6 +90,7 @@ impl App {
             self.open(dialog);
             self.overlay.asking = Some(id);
         }
+        self.overlay.is_unbidden = true;
     }
 
     /// How long until the screen changes by itself. Absent when it never will.
@@ -171,8 +172,10 @@ impl App {
                 // What was to follow a turn that went well is the user's to think over again.
                 let draft = self.composer.editor.text().to_owned();
                 if !self.queue.is_empty() {
-                    let all: Vec<_> =
+                    let mut all: Vec<_> =
                         self.queue.drain(..).chain((!draft.is_empty()).then_some(draft)).collect();
+                    // After a command, a prompt would be taken for the rest of it.
+                    all.sort_by_key(|typed| typed.starts_with(['!', '/']));
                     self.composer.editor.set(&all.join("\n"));
                 }
                 if *cause != StopCause::Interrupted {

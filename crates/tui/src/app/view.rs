@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::App;
+use super::{App, is_shell};
 use crate::keys::Action;
 use crate::terminal::screen::Frame;
 use crate::text::{Ink, Line};
@@ -92,7 +92,7 @@ impl App {
             None => String::new(),
         };
         let ink = match &self.status {
-            _ if self.composer.editor.text().starts_with('!') => Ink::Warn,
+            _ if is_shell(self.composer.editor.text().trim_start()) => Ink::Warn,
             Some(status) if status.spec_mode => Ink::Keyword,
             _ => Ink::Accent,
         };

@@ -56,10 +56,13 @@ pub(crate) fn confirm_plugin(app: &mut App, request: PluginRequest) {
         format!("{} runs these, with your rights:", crate::text::flat(&request.subject)),
         Ink::Plain.bold(),
     );
-    let runs = paragraphs(request.agreed.iter().map(|run| (run.as_str(), Ink::Plain)), app.width);
+    // What is agreed to is never cut.
+    let runs = request.agreed.iter().map(|run| Line::of(run, Ink::Plain));
     app.show([heading].into_iter().chain(runs).collect());
     let agree = Choice::new("Yes", "", move |app| app.send(ClientMessage::Plugin(request.clone())));
-    app.offer(Dialog::menu("Go ahead?", vec![agree.on_key('y'), Choice::new("No", "", |_| {}).on_key('n')]));
+    let choices = vec![agree.on_key('y'), Choice::new("No", "", |_| {}).on_key('n')];
+    // The Enter that chose to install may come twice.
+    app.offer(Dialog::menu("Go ahead?", choices).starting_at(1));
 }
 
 /// A list of what is of these kinds, which ends with a way to make another.

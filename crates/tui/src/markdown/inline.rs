@@ -11,9 +11,15 @@ pub(super) fn inline(source: &str, base: Style) -> Line {
     let source = format!("{LEAD} {source}");
     let (mut line, mut styles, mut link) = (Line::default(), vec![base], None);
     let mut at_start = true;
-    for event in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH) {
+    for (event, range) in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH).into_offset_iter() {
         let style = styles.last().copied().unwrap_or(base);
         match event {
+            // `__init__` is a name far more often than it is a word in bold.
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)
+                if source[range.clone()].chars().all(|c| c.is_alphanumeric() || c == '_') =>
+            {
+                line.push("__", style);
+            }
             Event::Start(tag) => styles.push(match tag {
                 Tag::Strong => Style { bold: true, ..style },
                 Tag::Emphasis => Style { italic: true, ..style },

@@ -178,8 +178,9 @@ impl CallView {
         let skipped = Some(all.len().saturating_sub(detail.most(brief))).filter(|lines| *lines > 1);
         let note = skipped.map(|lines| quoted(&format!("… {lines} earlier lines"), Ink::Muted));
         let shown = all[skipped.unwrap_or(0)..].iter().flat_map(|line| match detail {
+            Detail::Brief if self.by_user => vec![Line::of(last_state(line), Ink::Plain)],
             _ if self.by_user => vec![Line::of(line, Ink::Plain)],
-            Detail::Brief => vec![quoted(line, Ink::Muted).clip(width)],
+            Detail::Brief => vec![quoted(last_state(line), Ink::Muted).clip(width)],
             Detail::Full => Line::of(line, Ink::Plain)
                 .rows(width - 4)
                 .iter()
@@ -244,10 +245,14 @@ pub(super) fn keep_ending(output: &mut String, more: &str) {
     output.drain(..output.ceil_char_boundary(output.len().saturating_sub(KEPT_OUTPUT_BYTES)));
 }
 
-/// Of a line that a progress bar has rewritten, only its last state.
 pub(crate) fn last_lines(output: &str, most: usize) -> impl Iterator<Item = &str> {
     let lines: Vec<_> = output.trim_end().lines().rev().take(most).collect();
-    lines.into_iter().rev().map(|line| line.trim_end().rsplit('\r').next().unwrap_or(line))
+    lines.into_iter().rev().map(last_state)
+}
+
+/// What is left of a line that a progress bar has rewritten.
+fn last_state(line: &str) -> &str {
+    line.trim_end().rsplit('\r').next().unwrap_or(line)
 }
 
 /// The reason in a denial, without the advice to the model.

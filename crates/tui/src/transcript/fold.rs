@@ -1,7 +1,7 @@
 //! Folds a session's updates into what has happened and what is happening.
 
 use drover_protocol::{
-    Entry, Event, Fact, Job, Outcome, Progress, Question, Reply, StopCause, Todo, Update, Usage,
+    Entry, Event, Fact, Job, NoticeKind, Outcome, Progress, Question, Reply, StopCause, Todo, Update, Usage,
 };
 
 use super::Item;
@@ -42,6 +42,8 @@ pub(crate) struct Turn {
     /// What holds the turn up, and for a retry, until when.
     pub(crate) delay: Option<(String, Option<i64>)>,
     pub(crate) changed_todos: bool,
+    /// The model has had its say, and has been told nothing since.
+    pub(crate) is_answered: bool,
 }
 
 pub(crate) struct Subagent {
@@ -107,7 +109,13 @@ impl Conversation {
 
     pub(crate) fn apply(&mut self, update: &Update) {
         match update {
-            Update::Entry(entry) => self.enter(entry),
+            Update::Entry(entry) => {
+                self.enter(entry);
+                // Hooks and a command's inline shell may take long before the prompt is delivered.
+                if matches!(entry.event, Event::Prompted(_)) {
+                    self.begin_turn(entry.at);
+                }
+            }
             Update::Subagent { agent, entry } => self.follow_subagent(agent, &entry.event),
             Update::Progress(progress) => self.progress(progress),
         }
@@ -131,9 +139,8 @@ impl Conversation {
             }
             Event::Delivered { .. } | Event::CompactionAsked { .. } => {
                 self.deliver();
-                if self.turn.is_none() {
-                    (self.turn, self.cache_break) = (Some(Turn { began: *at, ..Turn::default() }), None);
-                }
+                self.begin_turn(*at);
+                self.turn.iter_mut().for_each(|turn| turn.is_answered = false);
             }
             Event::Replied { reply, .. } => self.reply(reply),
             Event::Called { parent, call } => {
@@ -168,6 +175,11 @@ impl Conversation {
             }
             Event::JobEnded { id, outcome, .. } => self.end_job(id, *outcome),
             Event::Spent(spend) => self.spending.add(&spend.source, spend.usage, spend.cost_usd),
+            Event::Noticed { kind: NoticeKind::Hook, text } => {
+                let is_tag = |line: &&str| line.starts_with("<user-hook ") || *line == "</user-hook>";
+                let words: Vec<_> = text.lines().filter(|line| !is_tag(line)).collect();
+                self.note(Ink::Muted, format!("A hook keeps the turn going: {}", flat(&words.join(" "))))
+            }
             Event::Noticed { text, .. } => {
                 self.note(Ink::Muted, format!("drover told the model: {}", flat(text)))
             }
@@ -218,6 +230,12 @@ impl Conversation {
         }
     }
 
+    fn begin_turn(&mut self, began: i64) {
+        if self.turn.is_none() {
+            (self.turn, self.cache_break) = (Some(Turn { began, ..Turn::default() }), None);
+        }
+    }
+
     fn deliver(&mut self) {
         self.steering_seqs.clear();
         self.items.extend(self.steering.drain(..).map(|(text, pictures)| Item::Prompt { text, pictures }));
@@ -253,6 +271,7 @@ impl Conversation {
         }
         self.end_thinking();
         self.writing = None;
+        self.turn.iter_mut().for_each(|turn| turn.is_answered = reply.calls.is_empty());
         self.calls.extend(reply.calls.iter().map(|call| CallView::new(call, &self.dir)));
         self.spending.add("main", reply.usage, reply.cost_usd.unwrap_or_default());
         self.spending.unpriced |= reply.cost_usd.is_none();

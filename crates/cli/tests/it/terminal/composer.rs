@@ -157,3 +157,25 @@ fn an_interrupt_sends_what_was_steering_and_gives_back_what_was_queued() {
     terminal.finishes("❯ later");
     assert_lacks(&project.last_request().user_texts().concat(), "later");
 }
+
+#[test]
+fn only_a_sign_that_the_user_can_see_makes_a_command() {
+    let project = project([]);
+    let terminal = open(&project, &[]);
+    let folded = "\n# More".repeat(9);
+    let pastes = [format!("!touch ran{folded}"), format!("/quit{folded}"), "![logo](logo.svg)".into()];
+    for (number, text) in pastes.iter().enumerate() {
+        project.server.push([Step::text(format!("Read {number}."))]);
+        terminal.paste(text).ask("", &format!("Read {number}."));
+        assert_eq!(&last_said(&project), text);
+    }
+    project.server.push([Step::silence()]);
+    terminal
+        .enter("Wait")
+        .sees("to interrupt")
+        .press("!true\ttouch ran\t")
+        .sees("touch ran  after")
+        .press(ESC);
+    terminal.finishes("❯ touch ran\n  !true");
+    assert!(!project.path("ran").exists());
+}

@@ -13,7 +13,7 @@ fn a_command_is_approved_once_always_or_not_at_all() {
     asked("mkdir once").looks_like("approve-command").press(ENTER);
     asked("mkdir denied").press(ESC);
     asked("mkdir explained").press("n").sees("What should the model do").enter("use /tmp");
-    asked("mkdir always").press("a");
+    asked("mkdir always").press("2");
     asked("rmdir always; true").press("y").finishes("Done.");
 
     let made = ["once", "denied", "explained", "always"].map(|name| project.path(name).exists());
@@ -95,6 +95,9 @@ fn autonomy_cycles_up_to_the_managed_cap_and_holds_for_the_next_call() {
 fn a_projects_settings_wait_for_trust() {
     let project = project([shell("mkdir made"), done()]);
     project.write(".drover/settings.json", r#"{"commandAllowlist": ["mkdir"]}"#);
+    let mut hooks = crate::extensions::hook("PostToolUse", "Edit|Write", "npm run format\nnpm run lint");
+    hooks["SessionEnd"] = json!({"url": "http://127.0.0.1:0/", "allowedEnvVars": ["TOKEN"]});
+    project.write(".claude/settings.json", json!({"hooks": hooks}).to_string());
     let mut terminal = launch(command(&project, &["--auto", "off"]));
     terminal.sees("Do you trust").looks_like("trust").press(ENTER).sees("not trusted yet");
     terminal.quit();
@@ -104,4 +107,33 @@ fn a_projects_settings_wait_for_trust() {
     assert!(project.path("made").exists());
     terminal.quit();
     assert_lacks(&open(&project, &[]).screen().text(), "trust");
+}
+
+#[test]
+fn words_that_are_typed_at_a_dialog_go_to_the_draft_and_do_not_answer_it() {
+    let project = project([shell("mkdir made"), done()]);
+    project.write(".drover/settings.json", r#"{"commandAllowlist": ["mkdir"]}"#);
+    let terminal = launch(command(&project, &["--auto", "off", "Go"]));
+    terminal.sees("Do you trust").press("say ").press(&ctrl('o')).sees("Transcript").press("q");
+    terminal.loses("Transcript").sees("Do you trust").press("2");
+    terminal
+        .sees("May drover")
+        .press("any day")
+        .paste(" now")
+        .press(&ctrl('o'))
+        .sees("Transcript")
+        .press("q");
+    terminal.loses("Transcript").sees("May drover").press(ESC).finishes("❯ say any day now");
+    assert!(!project.path("made").exists());
+}
+
+#[test]
+fn a_reload_asks_about_what_newly_needs_trust() {
+    let project = project([shell("mkdir made"), done()]);
+    let terminal = open(&project, &["--auto", "off"]);
+    project.write(".drover/settings.json", r#"{"commandAllowlist": ["mkdir"]}"#);
+    terminal.enter("/reload").sees("Do you trust").press("y");
+    terminal.until("a second reload", |screen| screen.text().matches("Reloaded").count() == 2);
+    terminal.ask("Go", "Done.").sees("auto off");
+    assert!(project.path("made").exists());
 }

@@ -67,6 +67,8 @@ fn an_edited_hook_holds_at_once_and_a_prompt_that_it_drops_is_not_sent() {
 fn a_plugin_is_installed_after_its_hooks_are_shown_and_works_at_once() {
     let project = project([done()]);
     let market = crate::extensions::plugins::market(&project, ".claude-plugin");
+    let long = hook("Stop", "", &format!("true{}; echo the-far-end", " ".repeat(1_100)));
+    project.write(market.join("kit/.claude-plugin/plugin.json"), json!({"hooks": long}).to_string());
     let terminal = open(&project, &[]);
     terminal
         .enter("/plugins")
@@ -81,9 +83,45 @@ fn a_plugin_is_installed_after_its_hooks_are_shown_and_works_at_once() {
         .press(ENTER)
         .sees("Install")
         .press(ENTER);
-    terminal.sees("SessionStart hook: cat").sees("Go ahead?").press("y").sees("Installed kit@shop");
+    terminal
+        .sees("SessionStart hook: cat")
+        .sees("echo the-far-end")
+        .sees("Go ahead?")
+        .press("y")
+        .sees("Installed kit@shop");
     terminal
         .until("a second reload", |screen| screen.text().matches("Reloaded").count() == 2)
         .ask("/kit:hello", "Done.");
     assert_has(&project.last_request().body.to_string(), "first-edition");
+}
+
+#[test]
+fn a_prompt_that_waits_for_a_hook_shows_as_work_and_can_be_interrupted() {
+    let project = project([]);
+    configure(&project, json!({"hooks": hook("UserPromptSubmit", "", "echo $$ > pid; sleep 600")}));
+    let terminal = open(&project, &["Go"]);
+    let pid = project.pid_in("pid");
+    terminal.sees("to interrupt").press(super::ESC).finishes("Interrupted.");
+    assert!(!drover_testkit::is_alive(pid));
+    assert_eq!(project.requests().len(), 0);
+}
+
+#[test]
+fn a_hook_that_keeps_the_turn_going_says_why() {
+    let project = project([done(), drover_testkit::Step::text("Tested.")]);
+    let once = "[ -e told ] || { touch told; echo Run the tests >&2; exit 2; }";
+    configure(&project, json!({"hooks": hook("Stop", "", once)}));
+    open(&project, &["Go"]).finishes("Tested.").sees("A hook keeps the turn going: Run the tests\n");
+}
+
+#[test]
+fn an_install_does_not_trust_what_the_project_has_asked_for_since_the_start() {
+    let project = project([]);
+    let market = crate::extensions::plugins::market(&project, ".claude-plugin");
+    project.drover(&["plugin", "marketplace", "add", market.to_str().unwrap()]).exits(0);
+    let terminal = open(&project, &[]);
+    project.write(".drover/hooks.json", hook("SessionStart", "", "touch ran").to_string());
+    terminal.enter("/plugins").sees("not installed").press(ENTER).sees("1. Install").press(ENTER);
+    terminal.sees("Go ahead?").press("y").sees("Do you trust").sees("SessionStart hook: touch ran");
+    assert!(!project.path("ran").exists());
 }

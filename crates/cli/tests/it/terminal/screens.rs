@@ -103,7 +103,7 @@ fn work_in_progress_shows_output_todos_and_waiting_prompts() {
 fn scripts_subagents_and_jobs_show_their_progress() {
     let code =
         "for (const file_path of ['a.txt', 'b.txt']) await tools.Read({file_path}); return 'both read'";
-    let serve = json!({"command": "echo listening; sleep 600", "service": true});
+    let serve = json!({"command": "echo listening; echo $$ > pid; sleep 600", "service": true});
     let task = json!({"subagent_type": "worker", "description": "Check the build", "prompt": "Check it."});
     let project = project([script(code), Step::call("Execute", serve), Step::call("Task", task)]);
     project.server.push([until_released("true"), Step::text("It builds."), done()]);
@@ -111,6 +111,8 @@ fn scripts_subagents_and_jobs_show_their_progress() {
     let terminal = open(&project, &["--auto", "high", "Go"]);
     terminal.sees("1 call").looks_like("delegating");
 
+    // The list shows what a job had printed when it was opened.
+    project.pid_in("pid");
     project.write("release", "");
     terminal
         .finishes("Done.")
@@ -194,4 +196,11 @@ fn readme_picture() {
     crate::configure(&project, json!({}));
     let terminal = mend_the_cart(&project, command(&project, &[]), (100, 40), Palette::Dark);
     save_picture(terminal.sees("3 passed").sees("· sandbox ─"), "terminal");
+}
+
+#[test]
+fn a_progress_bar_leaves_its_last_state_and_a_wait_for_jobs_is_named() {
+    let job = Step::call("Execute", json!({"command": "sleep 600", "background": true}));
+    let project = project([crate::shell(r"printf '%s%%\r' 10 50; echo 100%"), job, crate::done()]);
+    open(&project, &["--auto", "high", "Go"]).sees("Waiting for jobs").sees("│ 100%");
 }
