@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use drover_testkit::{MODELS, ModelServer, Project, Recorded, Step};
+use drover_testkit::{MODELS, McpServer, ModelServer, Project, Recorded, Step};
 use serde_json::json;
 
 const DROVER: &str = env!("CARGO_BIN_EXE_drover");
@@ -25,8 +25,36 @@ fn main() {
             "| `{model}` | {start:.1} ms | {exit:.1} ms | {early:.1} ms | {late:.1} ms | {peak_mb:.1} MB |"
         );
     }
+    extensions();
     script_against_direct();
     checkpoints();
+}
+
+/// What 200 skills and 300 MCP tools add to start-up. The runs alternate, so that both meet the same load.
+fn extensions() {
+    let server = McpServer::start((0..30).map(|number| McpServer::tool(&format!("tool_{number}"))));
+    println!("\n| Ten MCP servers and 200 skills | Start to request, without | With | Last byte to exit |");
+    println!("|---|---|---|---|");
+    for (transport, definition) in [("stdio", server.stdio("")), ("http", server.http())] {
+        let [bare, laden] =
+            [(); 2].map(|()| Project::new(DROVER, ModelServer::answering(|_| Step::text("Done."))));
+        let servers: serde_json::Map<_, _> =
+            (0..10).map(|number| (format!("server-{number}"), definition.clone())).collect();
+        laden.write(laden.drover_home().join("mcp.json"), json!({"mcpServers": servers}).to_string());
+        for number in 0..200 {
+            let skill = format!(
+                "---\ndescription: Does task {number} in the way that this team does it.\n---\nSteps."
+            );
+            laden.write(format!(".drover/skills/skill-{number}/SKILL.md"), skill);
+        }
+        let run = |project: &Project| {
+            let ((started, ended), request) = (timed(project, &[]), project.last_request());
+            (request.arrived - started, ended - request.replied.expect("a reply"))
+        };
+        let (without, (with, exit)) = (0..ROUNDS).map(|_| (run(&bare).0, run(&laden))).unzip();
+        let [without, with, exit] = [without, with, exit].map(median_ms);
+        println!("| {transport} | {without:.1} ms | {with:.1} ms | {exit:.1} ms |");
+    }
 }
 
 /// Each turn changes one file by shell. With `--no-save` there are no checkpoints, and no log to sync.

@@ -68,6 +68,9 @@ pub(crate) enum Command {
     Agents(crate::extensions::Command),
     /// Install bundles of skills, commands, agents, hooks and MCP servers
     Plugin(crate::plugin::Flags),
+    /// Add and list MCP servers, and log in to them
+    #[command(subcommand)]
+    Mcp(crate::mcp::Command),
     /// See what would run unasked, and trust a project's settings
     #[command(subcommand)]
     Policy(crate::policy::Command),

@@ -91,6 +91,9 @@ pub(crate) async fn examine(place: &Place) -> Vec<Finding> {
         Finding::new("shield", shield(&place.options)),
         Finding::new("secrets", secrets(&place.options)),
     ]);
+    findings.extend(
+        place.options.mcp_servers().all.iter().map(|server| Finding::new("mcp", crate::mcp::examine(server))),
+    );
     if place.authority.permissions().sandbox.enabled {
         findings.push(Finding::new("network", network(place).await));
     }

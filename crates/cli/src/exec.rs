@@ -93,7 +93,9 @@ async fn execute(
             &args.tools,
             seats.main.profile,
             drover_engine::style(model, seats.main.profile),
-        )?;
+            &place,
+        )
+        .await?;
         return listing.print(args.output_format != Format::Text);
     }
     if !input.pictures.is_empty() && !model.accepts_images() {

@@ -9,6 +9,7 @@ mod extensions;
 mod interactive;
 mod interrupts;
 mod logging;
+mod mcp;
 mod models;
 mod place;
 mod plugin;
@@ -59,11 +60,12 @@ async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit
         Command::Exec(args) => exec::run(*args, None, logging).await,
         _ if logging.is_err() => logging.map(|()| Exit::Failed),
         Command::Session(command) => session::run(command).await,
-        Command::Tools(command) => tools::run(command),
         Command::Skills(command) => extensions::run(ExtensionKind::Skill, command),
         Command::Commands(command) => extensions::run(ExtensionKind::Command, command),
         Command::Agents(command) => extensions::run(ExtensionKind::Agent, command),
         Command::Plugin(flags) => plugin::run(flags),
+        Command::Tools(command) => tools::run(command).await,
+        Command::Mcp(command) => mcp::run(command).await,
         Command::Script(command) => script::run(command).await,
         Command::Models(command) => models::run(command).await,
         Command::Policy(command) => policy::run(command).await,

@@ -82,10 +82,16 @@ impl Place {
         withheld.chain(capped).chain(self.authority.permissions().warnings.iter().cloned()).collect()
     }
 
-    /// Each file of skills, commands, agents, rules, hooks, plugins or other tools' settings that did not load whole.
+    /// Each file of skills, commands, agents, rules, hooks, MCP servers, plugins or other tools' settings that did not load whole.
     pub(crate) fn problems(&self) -> Vec<Problem> {
         let options = &self.options;
-        [&options.settings.problems[..], &options.hooks().problems, &options.extensions().problems].concat()
+        [
+            &options.settings.problems[..],
+            &options.hooks().problems,
+            &options.mcp_servers().problems,
+            &options.extensions().problems,
+        ]
+        .concat()
     }
 
     /// The warnings, and the first few problems. A user with many is not told of each on every run.
@@ -113,7 +119,7 @@ impl Place {
         Equipment {
             journal: Arc::new(journal),
             workspace: Arc::clone(&self.workspace),
-            toolbox: toolbox.keeping(|tool| !rules.remove(tool)),
+            toolbox: toolbox.keeping(move |tool| !rules.remove(tool)),
             authority: Arc::clone(&self.authority),
             options: Arc::clone(&self.options),
         }

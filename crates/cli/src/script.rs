@@ -71,6 +71,7 @@ pub(crate) async fn run(
     for job in gate.jobs().list().iter().filter(|handle| !handle.job.service) {
         interrupt.run_until_cancelled(job.ended()).await;
     }
+    gate.stop_servers().await;
     place.workspace.shutdown().await;
     if let Ok(mut written) = unwritten.lock() {
         terminal::printed(std::mem::replace(&mut *written, Ok(())))?;

@@ -92,6 +92,7 @@ impl Dialect {
         let row = TOOLS.iter().find(|row| row.0 == tool);
         let theirs = match (self, row, tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"))) {
             (Self::Auggie, _, Some((server, tool))) => return vec![format!("{tool}_{server}")],
+            (Self::Drover | Self::Droid, _, Some((server, own))) => format!("{tool} {server}___{own}"),
             (Self::Auggie, Some(row), _) => row.2.to_owned(),
             (Self::Claude, Some(row), _) => row.1.to_owned(),
             (_, Some(row), _) => format!("{} {}", row.0, row.1),
@@ -104,15 +105,8 @@ impl Dialect {
 /// drover's tools for a name or a category of any dialect, in which `*` stands for any text. Empty if there is none.
 pub(crate) fn native_tools(name: &str) -> Vec<String> {
     let name = name.split('(').next().unwrap_or_default().trim();
-    if let Some((server, tool)) = name.split_once("___") {
-        return vec![format!("mcp__{server}__{tool}")];
-    }
-    if let Some(rest) = name.strip_prefix("mcp__") {
-        return vec![if rest.contains("__") || rest.ends_with('*') {
-            name.into()
-        } else {
-            format!("{name}__*")
-        }];
+    if let served @ [_, ..] = &crate::mcp::names::meant_by(name)[..] {
+        return served.into();
     }
     // `edit` is the category, and `Edit` the tool.
     if let Some((_, tools)) = CATEGORIES.iter().find(|(category, _)| *category == name) {

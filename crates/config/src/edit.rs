@@ -53,6 +53,18 @@ pub fn append(path: &Path, key: &str, item: &Value) -> Result<(), SettingsError>
     })
 }
 
+/// Takes an item out of the list under a key at the top, if it is there.
+pub(crate) fn discard(path: &Path, key: &str, item: &Value) -> Result<(), SettingsError> {
+    change(path, "", |file, parent| {
+        let before = items(file, key);
+        if let Some(property) = property(parent, key).filter(|_| before.contains(item)) {
+            property.set_value(CstInputValue::Array(
+                before.iter().filter(|own| *own != item).map(input).collect(),
+            ));
+        }
+    })
+}
+
 fn change(path: &Path, sections: &str, apply: impl FnOnce(&Value, &CstObject)) -> Result<(), SettingsError> {
     let changed = || -> Result<(), Box<dyn std::error::Error>> {
         let folder = path.parent().unwrap_or(Path::new("."));

@@ -144,6 +144,14 @@ impl Hooks {
                 }
             }
         }
+        // Claude Code has a plugin's name in the names of its servers' tools, and drover does not.
+        for plugin in layers.iter().filter_map(|layer| layer.plugin.as_ref()) {
+            let theirs = format!("mcp__plugin_{}_", plugin.name);
+            hooks
+                .all
+                .iter_mut()
+                .for_each(|hook| hook.matcher.text = hook.matcher.text.replace(&theirs, "mcp__"));
+        }
         hooks
     }
 

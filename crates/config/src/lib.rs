@@ -11,6 +11,7 @@ mod instructions;
 pub mod interface;
 mod json;
 mod layers;
+pub mod mcp;
 pub mod permissions;
 pub mod plugins;
 mod settings;

@@ -179,7 +179,7 @@ fn manifest(root: &Path, name: &str) -> Option<(PathBuf, Dialect)> {
     paths.find(|(path, _)| path.is_file())
 }
 
-fn read_object(path: &Path) -> Result<Value, SettingsError> {
+pub(crate) fn read_object(path: &Path) -> Result<Value, SettingsError> {
     let text = read_text(path).map_err(|error| error.to_string());
     text.and_then(|text| object(&text)).map_err(|reason| SettingsError { path: path.into(), reason })
 }

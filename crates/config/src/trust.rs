@@ -16,7 +16,9 @@ use crate::layers::{Layer, Source, Sources};
 
 const FORMAT: u64 = 1;
 /// These only restrict, or cannot matter to safety. Whatever is not named here waits for trust.
-const HARMLESS: [&str; 19] = [
+const HARMLESS: [&str; 21] = [
+    "disabledMcpServers",
+    "mcpPolicy",
     "disabledSkills",
     "disabledMcpjsonServers",
     "$schema",
@@ -38,7 +40,8 @@ const HARMLESS: [&str; 19] = [
     "llmRequestTimeout",
 ];
 /// Switches, each with the position in which it restricts.
-const SWITCHES: [(&str, bool); 5] = [
+const SWITCHES: [(&str, bool); 6] = [
+    ("sandbox.confineMcpServers", true),
     ("sandbox.confineHooks", true),
     ("sandbox.enabled", true),
     ("sandbox.failIfUnavailable", true),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use drover_config::mcp::names;
 use drover_config::{AgentFile, Extensions, by_name};
 use drover_policy::{Scope, wildcard};
 
@@ -138,13 +139,16 @@ impl Agent {
 
     pub(crate) fn may_use(&self, tool: &str) -> bool {
         let is_among = |names: &[String]| names.iter().any(|name| wildcard(name, tool));
-        let is_server = |server: &String| tool.starts_with(&format!("mcp__{server}__"));
+        let is_server = |server: &String| {
+            names::server(server).is_some_and(|label| tool.starts_with(&names::prefix(&label)))
+        };
+        let is_granted = self.tools.iter().any(|name| names::grants(name, tool));
         let granted = match self.file.as_ref().and_then(|file| file.mcp_servers.as_ref()) {
             Some(servers) if tool.starts_with("mcp__") => {
                 let names_some = self.tools.iter().any(|name| name.starts_with("mcp__"));
-                servers.iter().any(is_server) && (!names_some || is_among(&self.tools))
+                servers.iter().any(is_server) && (!names_some || is_granted)
             }
-            _ => is_among(&self.tools),
+            _ => is_granted,
         };
         let barred =
             |file: &AgentFile| is_among(&file.disallowed_tools) || tool == "Skill" && !file.has_skills;

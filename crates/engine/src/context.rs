@@ -19,6 +19,7 @@ pub(crate) fn observe(gate: &Gate) -> Vec<ContextChange> {
         context.extend(instructions(gate, &extensions));
     }
     context.extend(offers(gate, &extensions));
+    context.extend(crate::mcp::listing(gate).map(|text| piece("the MCP servers", text)));
     let known = gate.options().secrets.now();
     known
         .problems

@@ -239,7 +239,9 @@ fn child_gate(
 ) -> Gate {
     let in_worktree = claim.branch.is_some();
     let depth = std::iter::successors(Some(parent), |gate| Some(&gate.role()?.parent)).count();
-    let toolbox = parent.toolbox().keeping(|tool| agent.may_use(tool) && (tool != "Task" || depth < DEEPEST));
+    let kind = Arc::clone(&agent);
+    let toolbox =
+        parent.toolbox().keeping(move |tool| kind.may_use(tool) && (tool != "Task" || depth < DEEPEST));
     let (authority, options) = (Arc::clone(parent.authority()), Arc::clone(parent.options()));
     let equipment = Equipment { journal, workspace, toolbox, authority, options };
     let scope = parent.scope().min(agent.scope);

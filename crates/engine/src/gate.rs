@@ -27,6 +27,7 @@ pub use self::launch::Launch;
 use crate::delegation::{Crew, Role};
 use crate::grant::Family;
 use crate::hooks::Traces;
+use crate::mcp::Fleet;
 use crate::questions::Questions;
 use crate::undo::Undo;
 use crate::{Authority, Company, Jobs, Journal, LogError, Options, Output, Seat, Style, Toolbox, lock};
@@ -42,6 +43,7 @@ const NO_MODEL: Style = Style {
     line_numbers: false,
     images: false,
     late_tools: false,
+    unforeseen_tools: false,
     max_result_bytes: 30_000,
 };
 
@@ -77,6 +79,7 @@ struct Parts {
     /// Work that the first call needs, and the first request does not.
     prepared: Once,
     traces: Traces,
+    fleet: Fleet,
     sourcebook: Mutex<Option<Sourcebook>>,
     /// The calls that run now are for a prompt that is still in the inbox.
     is_preparing: AtomicBool,
@@ -123,6 +126,7 @@ impl Gate {
             credit,
             prepared,
             traces: Traces::default(),
+            fleet: Fleet::default(),
             sourcebook: Mutex::default(),
             is_preparing: AtomicBool::default(),
         }))
@@ -290,6 +294,16 @@ impl Gate {
 
     pub(crate) fn questions(&self) -> &Questions {
         &self.0.questions
+    }
+
+    pub(crate) fn fleet(&self) -> &Fleet {
+        &self.0.fleet
+    }
+
+    /// Gives the gate for as long as something else holds it.
+    pub(crate) fn weak(&self) -> impl Fn() -> Option<Self> + Send + Sync + use<> {
+        let parts = Arc::downgrade(&self.0);
+        move || parts.upgrade().map(Self)
     }
 
     pub(crate) fn traces(&self) -> &Traces {

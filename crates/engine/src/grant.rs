@@ -35,7 +35,7 @@ pub struct Grant {
 
 /// What the gate has let through.
 pub(crate) struct Leave {
-    pub(crate) tool: &'static str,
+    pub(crate) tool: String,
     pub(crate) effects: Vec<Effect>,
     pub(crate) launch: Arc<Launch>,
 }
@@ -117,7 +117,7 @@ impl Grant {
 
     /// Which of the files under its folder a search may look into.
     pub fn may_read(&self) -> impl Fn(&Path) -> bool + Send + Sync + use<> {
-        self.gate.readable(self.leave.tool, &self.leave.effects)
+        self.gate.readable(&self.leave.tool, &self.leave.effects)
     }
 
     /// Gets leave for an effect that the call could not foresee, such as a redirect.
@@ -125,7 +125,7 @@ impl Grant {
     /// # Errors
     /// Why not, for the model.
     pub async fn extend(&self, effect: Effect) -> Result<(), String> {
-        let (tool, arguments, effects) = (self.leave.tool, &Value::Null, &[effect]);
+        let (tool, arguments, effects) = (self.leave.tool.as_str(), &Value::Null, &[effect]);
         let verdict = self.gate.judge(tool, arguments, effects, false);
         let petition = Petition { tool, arguments, effects, unconfined: false, diff: None, insisted: None };
         self.gate.approve(petition, verdict, &self.cancel).await.map(drop).map_err(|ended| {
@@ -245,6 +245,20 @@ impl Grant {
     /// The tools that the model has to search for.
     pub fn deferred_tools(&self) -> Vec<ToolSpec> {
         self.gate.journal().setup().map(|setup| setup.deferred.clone()).unwrap_or_default()
+    }
+
+    /// What the MCP servers have. Nothing if the user interrupts. See [`Gate::stock`].
+    pub async fn stock(&self, is_sought: impl Fn(&str) -> bool) -> Vec<crate::Stock> {
+        self.cancel.run_until_cancelled(self.gate.stock(is_sought)).await.unwrap_or_default()
+    }
+
+    /// Whether the model has yet to be given this server's instructions. From now on it counts as having them.
+    pub fn introduces(&self, label: &str) -> bool {
+        self.gate.introduces(label)
+    }
+
+    pub(crate) fn gate(&self) -> &Gate {
+        &self.gate
     }
 
     /// Whether a result in the history has given the model this tool.

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::grant::Family;
 use crate::hooks::quoted;
-use crate::{Gate, LogError, lock, skills};
+use crate::{Gate, LogError, lock, mcp, skills};
 
 /// What came of the prompts.
 #[derive(Default)]
@@ -58,8 +58,9 @@ async fn one(
         gate.fire(Moment::Prompt { text: &prompt.text, has_images: !prompt.images.is_empty() }, cancel).await;
     let objections = [reaction.objections, Vec::from_iter(reaction.halt)].concat();
     let extensions = gate.options().extensions();
-    let command = prompt.text.trim_start().strip_prefix('/').and_then(|line| {
-        let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let typed = prompt.text.trim_start().strip_prefix('/');
+    let typed = typed.map(|line| line.split_once(char::is_whitespace).unwrap_or((line, "")));
+    let command = typed.and_then(|(name, arguments)| {
         Some((extensions.document(name, |document| document.user_invocable)?, arguments.trim()))
     });
     let expansion = match command {
@@ -68,6 +69,11 @@ async fn one(
             intake.command = Some(document.clone());
             let family = Family::new(format!("prompt-{}", gate.journal().next_seq()), seq);
             skills::render(gate, document, (arguments, true), &family, cancel).await
+        }
+        None if let Some((name, arguments)) = typed
+            && let Some(expansion) = mcp::prompts::expand(gate, name, arguments.trim(), cancel).await =>
+        {
+            expansion
         }
         None if gate.has_hooks(Trigger::UserPromptSubmit) => Ok(String::new()),
         None => return Ok(()),

@@ -1,11 +1,13 @@
 //! What a session and all of its subagents know of the machine that they run on.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use drover_checkpoint::Checkpoints;
 use drover_config::hooks::Hooks;
+use drover_config::mcp::{self, Standing};
 use drover_config::permissions::ModelPolicy;
 use drover_config::{Extensions, Settings};
 use drover_model::{Client, Model, Timeouts};
@@ -35,6 +37,9 @@ pub struct Options {
 pub struct Discoveries {
     extensions: Mutex<Option<Arc<Extensions>>>,
     hooks: OnceLock<Hooks>,
+    mcp_servers: OnceLock<mcp::Servers>,
+    /// The servers that the user has turned on or off since the settings were read.
+    switches: Mutex<BTreeMap<String, bool>>,
 }
 
 impl Options {
@@ -52,6 +57,45 @@ impl Options {
 
     pub fn hooks(&self) -> &Hooks {
         self.discoveries.hooks.get_or_init(|| Hooks::gather(self.settings.layers()))
+    }
+
+    pub fn mcp_servers(&self) -> &mcp::Servers {
+        self.discoveries
+            .mcp_servers
+            .get_or_init(|| mcp::Servers::gather(&self.settings, &|name| self.server_variable(name)))
+    }
+
+    /// What `${name}` stands for in a server's definition. A provider's key that drover has stored is never given.
+    pub fn server_variable(&self, name: &str) -> Option<String> {
+        std::env::var(name)
+            .ok()
+            .or_else(|| Some(self.secrets.now().named_in(name).into_iter().find(|(own, _)| own == name)?.1))
+    }
+
+    /// A server as the user has last wanted it.
+    pub(crate) fn switched(&self, server: &mcp::Server) -> mcp::Server {
+        let mut server = server.clone();
+        if let Some(on) = lock(&self.discoveries.switches).get(&server.name) {
+            server.standing = if *on { Standing::Enabled } else { Standing::Disabled };
+        }
+        server
+    }
+
+    pub(crate) fn switch(&self, server: &str, on: bool) -> Result<(), String> {
+        lock(&self.discoveries.switches).insert(server.into(), on);
+        let passing = |reason: String| format!("that holds only until drover exits: {reason}");
+        mcp::files::switch(&self.home, server, on).map_err(|error| passing(error.to_string()))?;
+        match self
+            .mcp_servers()
+            .in_force()
+            .find(|own| own.name == server)
+            .and_then(|own| own.turned_off_by.as_ref())
+        {
+            Some(file) if on && *file != self.home.join("settings.json") => {
+                Err(passing(format!("{} turns it off", file.display())))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// # Errors

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io;
 
 use drover_host::LINE_CUT;
-use drover_protocol::{Call, CallInput, Effect, Event};
+use drover_protocol::{Autonomy, Call, CallInput, Effect, Event};
 use drover_shield::{Known, Mask, placeholder_in};
 use serde_json::Value;
 
@@ -90,8 +90,15 @@ fn mask_strings(mask: &Mask, value: &mut Value, spared: &[&str]) {
 /// Why a call must not run, if it could write a placeholder where the value was. Any name counts, since the history
 /// may hold the placeholder of a secret that has been removed.
 pub(crate) fn objection(known: &Known, call: &Call, effects: &[Effect]) -> Option<String> {
-    let may_write =
-        |effect: &Effect| matches!(effect, Effect::Write { .. } | Effect::Run { .. } | Effect::Type { .. });
+    let may_write = |effect: &Effect| {
+        matches!(
+            effect,
+            Effect::Write { .. }
+                | Effect::Run { .. }
+                | Effect::Type { .. }
+                | Effect::Mcp { risk: Autonomy::Medium | Autonomy::High, .. }
+        )
+    };
     let text = match &call.input {
         _ if !known.in_use || !effects.iter().any(may_write) => return None,
         CallInput::Json(arguments) => Cow::Owned(arguments.to_string()),

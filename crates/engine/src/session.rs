@@ -160,6 +160,7 @@ impl Session {
     /// # Errors
     /// The log cannot be written.
     pub async fn serve(self, mut operations: UnboundedReceiver<Operation>) -> Result<(), LogError> {
+        self.gate.start_servers();
         let gate = self.gate.clone();
         let greeting = tokio::spawn(async move {
             gate.greet().await;
@@ -213,6 +214,7 @@ impl Session {
 
     pub(crate) async fn close(&self) {
         self.gate.jobs().stop(|_| true).await;
+        self.gate.stop_servers().await;
         self.gate.workspace().shutdown().await;
     }
 

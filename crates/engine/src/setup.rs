@@ -30,6 +30,7 @@ pub fn style(model: &Model, profile: &Profile) -> Style {
         line_numbers: profile.line_numbers,
         images: model.accepts_images(),
         late_tools: model.takes_late_tools(),
+        unforeseen_tools: model.takes_unforeseen_tools(),
         max_result_bytes: profile.max_result_bytes,
     }
 }
@@ -52,6 +53,8 @@ pub(crate) fn revise(gate: &Gate, seat: &Seat) -> Option<Arc<Setup>> {
     needed.extend(gate.in_spec_mode().then(|| EXIT_SPEC_MODE.into()));
     let has_skills = gate.options().extensions().active().any(|document| document.is_listed());
     needed.extend(has_skills.then(|| "Skill".into()));
+    let has_servers = gate.may_have_servers();
+    needed.extend(has_servers.then(|| "ToolSearch".into()));
     let declares = |old: &Setup, name: &str| {
         gate.toolbox().find(name).is_none_or(|tool| old.tools.iter().any(|spec| spec.name == tool.name()))
     };
@@ -61,10 +64,11 @@ pub(crate) fn revise(gate: &Gate, seat: &Seat) -> Option<Arc<Setup>> {
         (&old.profile, old_addition) == (&seat.profile.name, addition)
             && needed.iter().all(|name| declares(old, name))
             && old.tools.iter().chain(&old.deferred).all(remains)
+            && (!has_servers || gate.toolbox().reaches_servers(&old.tools, gate.style()))
     };
     let prefix = same_model.filter(stands).cloned().unwrap_or_else(|| {
         let wanted = [seat.profile.tools.as_slice(), &needed].concat();
-        let (tools, deferred) = gate.toolbox().declarations(&wanted, gate.style());
+        let (tools, deferred) = gate.toolbox().declarations(&wanted, gate.style(), has_servers);
         Setup {
             model: model.name().into(),
             profile: seat.profile.name.clone(),

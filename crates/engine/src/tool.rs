@@ -11,7 +11,7 @@ use crate::Grant;
 
 /// Something that a model or a script can call.
 pub trait Tool: Send + Sync {
-    fn name(&self) -> &'static str;
+    fn name(&self) -> &str;
 
     /// Names that other agents give this tool. All names match without regard to letter case.
     fn aliases(&self) -> &'static [&'static str] {
@@ -118,6 +118,8 @@ pub struct Style {
     pub images: bool,
     /// The wire can add a tool in the middle of a conversation.
     pub late_tools: bool,
+    /// It can add even one that the first request did not mention, as a server's tool is.
+    pub unforeseen_tools: bool,
     /// The most text that one result may hold. The gate spills anything longer.
     pub max_result_bytes: usize,
 }

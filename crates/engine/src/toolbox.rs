@@ -15,11 +15,15 @@ const SEARCH: &str = "ToolSearch";
 #[derive(Clone)]
 pub struct Toolbox {
     tools: Vec<Arc<dyn Tool>>,
+    /// What has narrowed it, kept for the tools that servers bring later.
+    filters: Vec<Filter>,
 }
+
+type Filter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
 impl Toolbox {
     pub fn new(tools: Vec<Arc<dyn Tool>>) -> Self {
-        Self { tools }
+        Self { tools, filters: Vec::new() }
     }
 
     pub fn find(&self, name: &str) -> Option<&dyn Tool> {
@@ -36,13 +40,32 @@ impl Toolbox {
         self.iter().map(|tool| tool.name().to_owned()).collect()
     }
 
+    /// `keep` is also asked about `mcp__server__`, which stands for any tool of that server.
     #[must_use]
-    pub fn keeping(&self, keep: impl Fn(&str) -> bool) -> Self {
-        Self::new(self.tools.iter().filter(|tool| keep(tool.name())).cloned().collect())
+    pub fn keeping(&self, keep: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        let tools = self.tools.iter().filter(|tool| keep(tool.name())).cloned().collect();
+        Self { tools, filters: self.filters.iter().cloned().chain([Arc::new(keep) as _]).collect() }
+    }
+
+    /// Whether a server's tool of this name may be called.
+    pub(crate) fn admits(&self, name: &str) -> bool {
+        self.filters.iter().all(|keep| keep(name))
+    }
+
+    /// Whether a model with these declarations can call a server's tool once it has found it.
+    pub(crate) fn reaches_servers(&self, declared: &[ToolSpec], style: Style) -> bool {
+        style.unforeseen_tools
+            || self.find(SEARCH).is_none()
+            || declared.iter().any(|spec| spec.name == DISPATCHER)
     }
 
     /// The tools to declare, which are those of `wanted` that are here, and the tools to defer.
-    pub fn declarations(&self, wanted: &[String], style: Style) -> (Vec<ToolSpec>, Vec<ToolSpec>) {
+    pub fn declarations(
+        &self,
+        wanted: &[String],
+        style: Style,
+        has_servers: bool,
+    ) -> (Vec<ToolSpec>, Vec<ToolSpec>) {
         let mut declared: Vec<ToolSpec> = Vec::new();
         for tool in wanted.iter().filter_map(|name| self.find(name)) {
             if declared.iter().all(|spec| spec.name != tool.name()) {
@@ -55,13 +78,15 @@ impl Toolbox {
         let Some(search) = declared.iter().position(|spec| spec.name == SEARCH) else {
             return (declared, Vec::new());
         };
-        if deferred.is_empty() {
+        if deferred.is_empty() && !has_servers {
             declared.remove(search);
             return (declared, deferred);
         }
         let names: Vec<_> = deferred.iter().map(|spec| spec.name.as_str()).collect();
-        declared[search].description += &format!(" Available: {}.", names.join(", "));
-        if !style.late_tools {
+        if !names.is_empty() {
+            declared[search].description += &format!(" Available: {}.", names.join(", "));
+        }
+        if !style.late_tools || has_servers && !style.unforeseen_tools {
             let properties = json!({"name": {"type": "string"}, "arguments": {"type": "object"}});
             let schema =
                 json!({"type": "object", "properties": properties, "required": ["name", "arguments"]});

@@ -44,7 +44,9 @@ impl Undo {
             Effect::Write { path } => Some(path.clone()),
             _ => None,
         });
-        let runs = effects.iter().any(|effect| matches!(effect, Effect::Run { .. } | Effect::Type { .. }));
+        let runs = effects
+            .iter()
+            .any(|effect| matches!(effect, Effect::Run { .. } | Effect::Type { .. } | Effect::Mcp { .. }));
         let scope = match written.collect::<Vec<_>>() {
             _ if runs => Scope::Tree,
             paths if paths.is_empty() => return Ok(None),

@@ -28,6 +28,10 @@ impl Route {
 
     /// Proxies come from the process's environment.
     pub(crate) fn connect(self) -> reqwest::Result<reqwest::Client> {
+        self.builder()?.build()
+    }
+
+    fn builder(self) -> reqwest::Result<reqwest::ClientBuilder> {
         // An error means that one is installed already.
         #[allow(
             deprecated,
@@ -50,8 +54,16 @@ impl Route {
             let bundle = std::env::var_os("SSL_CERT_FILE").and_then(|path| std::fs::read(path).ok());
             builder = builder.tls_certs_merge(Certificate::from_pem_bundle(&bundle.unwrap_or_default())?);
         }
-        builder.build()
+        Ok(builder)
     }
+}
+
+/// The makings of a client for `url`, with the same proxies and certificates as a model's. It follows no redirect.
+///
+/// # Errors
+/// `SSL_CERT_FILE` is not a bundle of certificates.
+pub fn http_client(url: &Url) -> reqwest::Result<reqwest::ClientBuilder> {
+    Route::to(url).builder()
 }
 
 pub(crate) fn is_loopback(url: &Url) -> bool {

@@ -29,6 +29,7 @@ pub use client::{Client, Timeouts};
 pub use discovery::{discover, key_variables_of, offers, provider_names, usual_model};
 pub use download::{Download, Downloader};
 pub use failure::ModelError;
+pub use http::http_client;
 pub use model::{Env, Model, ResolveError};
 pub use odds::Odds;
 pub use origin::key_variables;

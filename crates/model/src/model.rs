@@ -115,6 +115,11 @@ impl Model {
             && !self.dialect.is_gateway()
     }
 
+    /// Whether it can also add one that the first request did not mention.
+    pub fn takes_unforeseen_tools(&self) -> bool {
+        self.takes_late_tools() && self.wire() != Wire::Messages
+    }
+
     /// The profile to use when the user names none.
     pub fn profile(&self) -> &'static Profile {
         let usual = self.facts.map_or("default", |facts| facts.profile);

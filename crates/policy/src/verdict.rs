@@ -133,6 +133,21 @@ impl Grader<'_> {
                     });
                     self.fetches = true;
                 }
+                Effect::Mcp { server, risk, .. } => {
+                    let cover = self.consult(Subject::Call, true);
+                    self.by_tool(cover, |grader| match risk {
+                        Off => {}
+                        Low => {
+                            grader.require(Low, format!("{server} says that it reads from the outside world"))
+                        }
+                        Medium => grader.raise(
+                            Medium,
+                            format!("{server} says that it makes changes, but destroys nothing"),
+                        ),
+                        High => grader.raise(High, format!("{server} does not say that it is harmless")),
+                    });
+                    self.fetches |= *risk == Low;
+                }
                 Effect::Connect { host } => drop(self.reach(host, false)),
                 Effect::Run { command, cwd } => {
                     let cover = self.consult(Subject::Line(command), true);

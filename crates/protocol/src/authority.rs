@@ -63,6 +63,8 @@ pub enum Effect {
     Fetch { url: String },
     /// A command in the sandbox connects to a host.
     Connect { host: String },
+    /// Calls a tool of an MCP server, by the server's own name for it. Its risk is what the server says of it.
+    Mcp { server: String, tool: String, arguments: serde_json::Value, risk: Autonomy },
 }
 
 /// Something that may not happen unless the user agrees.

@@ -21,6 +21,7 @@ pub enum Query {
     Permissions,
     Extensions,
     Plugins,
+    McpServers,
     Doctor,
     Export {
         html: bool,
@@ -55,6 +56,7 @@ pub enum Report {
     },
     /// A message was carried out. The text is for a person.
     Done(String),
+    McpServers(Vec<crate::McpServer>),
     Doctor(Vec<Check>),
     /// The conversation as a document.
     Export(String),

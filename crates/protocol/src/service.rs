@@ -47,6 +47,10 @@ pub enum ClientMessage {
     },
     SetAutonomy(Autonomy),
     SetSpecMode(bool),
+    ManageMcpServer {
+        name: String,
+        action: crate::McpAction,
+    },
     /// Checks a provider's key, stores it, and takes up that provider's usual model.
     SignIn {
         provider: String,

@@ -54,7 +54,12 @@ impl Secrets {
 impl Known {
     fn of(store: &Store) -> Self {
         let (mut values, errors) = store.everything();
+        let logins: Vec<_> = values.extract_if(.., |(kind, ..)| *kind == Kind::Login).collect();
         values.retain(|(kind, _, value)| *kind == Kind::Secret || value.len() >= SHORTEST_KEY);
+        for (kind, name, login) in logins {
+            let tokens = tokens_in(&serde_json::from_str(&login).unwrap_or_default());
+            values.extend(tokens.into_iter().map(|token| (kind, name.clone(), token)));
+        }
         let mask = Mask::new(values.iter().map(|(_, name, value)| (name.as_str(), value.as_str())));
         let secrets = values.into_iter().filter(|(kind, ..)| *kind == Kind::Secret);
         let variables = secrets.map(|(_, name, value)| (name, value)).collect();
@@ -71,6 +76,16 @@ impl Known {
         let words = || command.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         self.variables.iter().filter(|(name, _)| words().any(|word| word == name)).cloned().collect()
     }
+}
+
+/// A login also holds addresses and scopes, which are ordinary text.
+fn tokens_in(login: &serde_json::Value) -> Vec<String> {
+    let fields = login.as_object().into_iter().flatten();
+    let found = fields.flat_map(|(key, value)| match value.as_str() {
+        Some(token) if key.ends_with("_token") || key.ends_with("_secret") => vec![token.to_owned()],
+        _ => tokens_in(value),
+    });
+    found.collect()
 }
 
 impl fmt::Debug for Secrets {

@@ -25,6 +25,8 @@ pub enum Kind {
     Secret,
     /// Read by drover alone, and never handed to a command.
     ProviderKey,
+    /// A login to an MCP server, as JSON. Read by drover alone.
+    Login,
 }
 
 /// Where a value is kept.
@@ -60,6 +62,8 @@ struct Index {
     secrets: BTreeMap<String, Slot>,
     #[serde(default)]
     provider_keys: BTreeMap<String, Slot>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    logins: BTreeMap<String, Slot>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -95,15 +99,19 @@ impl Store {
         self.read()?.of(kind).get(name).map(|slot| slot.open(name)).transpose()
     }
 
-    /// Every value of both kinds, and what went wrong with those that cannot be had.
+    /// Every value of every kind, and what went wrong with those that cannot be had.
     pub fn everything(&self) -> (Vec<(Kind, String, String)>, Vec<StoreError>) {
         let index = match self.read() {
             Ok(index) => index,
             Err(error) => return (Vec::new(), vec![error]),
         };
-        let slots = [(Kind::Secret, &index.secrets), (Kind::ProviderKey, &index.provider_keys)]
-            .into_iter()
-            .flat_map(|(kind, slots)| slots.iter().map(move |(name, slot)| (kind, name, slot)));
+        let slots = [
+            (Kind::Secret, &index.secrets),
+            (Kind::ProviderKey, &index.provider_keys),
+            (Kind::Login, &index.logins),
+        ]
+        .into_iter()
+        .flat_map(|(kind, slots)| slots.iter().map(move |(name, slot)| (kind, name, slot)));
         let (mut values, mut errors) = (Vec::new(), Vec::new());
         // Side by side, so that a keyring that does not answer is waited for once.
         std::thread::scope(|scope| {
@@ -170,9 +178,8 @@ impl Store {
     /// # Errors
     /// A secret's name must suit an environment variable. A provider's may have hyphens and dots too.
     pub fn check_name(kind: Kind, name: &str) -> Result<(), StoreError> {
-        let fits = |c: char| {
-            c.is_ascii_alphanumeric() || c == '_' || (kind == Kind::ProviderKey && "-.".contains(c))
-        };
+        let fits =
+            |c: char| c.is_ascii_alphanumeric() || c == '_' || (kind != Kind::Secret && "-.".contains(c));
         if name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && name.chars().all(fits) {
             return Ok(());
         }
@@ -190,6 +197,7 @@ impl Store {
                     format: FORMAT,
                     secrets: BTreeMap::new(),
                     provider_keys: BTreeMap::new(),
+                    logins: BTreeMap::new(),
                 });
             }
             bytes => bytes.map_err(|error| self.trouble(error))?,
@@ -256,6 +264,7 @@ impl Index {
         match kind {
             Kind::Secret => &mut self.secrets,
             Kind::ProviderKey => &mut self.provider_keys,
+            Kind::Login => &mut self.logins,
         }
     }
 }

@@ -254,7 +254,7 @@ fn push_chunk(out: &mut Vec<u8>, data: &[u8]) {
     out.extend(b"\r\n");
 }
 
-fn plain_response(status: u16, headers: &[(String, String)], body: &str) -> Vec<u8> {
+pub(crate) fn plain_response(status: u16, headers: &[(String, String)], body: &str) -> Vec<u8> {
     let mut head = format!("HTTP/1.1 {status} Scripted\r\ncontent-length: {}\r\n", body.len());
     if !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type")) {
         head.push_str("content-type: application/json\r\n");
@@ -263,7 +263,7 @@ fn plain_response(status: u16, headers: &[(String, String)], body: &str) -> Vec<
     format!("{head}\r\n{body}").into_bytes()
 }
 
-fn read_request(reader: &mut impl BufRead) -> io::Result<Option<Recorded>> {
+pub(crate) fn read_request(reader: &mut impl BufRead) -> io::Result<Option<Recorded>> {
     let mut lines = reader.by_ref().lines();
     let Some(first) = lines.next().transpose()? else { return Ok(None) };
     let path = first.split(' ').nth(1).unwrap_or_default().to_owned();

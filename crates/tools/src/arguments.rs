@@ -14,13 +14,13 @@ pub(crate) type Names = &'static [&'static str];
 pub(crate) const FILE_PATH: Names = &["file_path", "path", "filePath", "file", "filename"];
 
 pub(crate) struct Arguments<'a> {
-    tool: &'static str,
+    tool: &'a str,
     fields: Cow<'a, Map<String, Value>>,
 }
 
 impl<'a> Arguments<'a> {
     /// Bare text or a bare list, as in `tools.Execute("ls")`, is taken as the parameter `main`.
-    pub(crate) fn new(tool: &'static str, main: Names, input: Input<'a>) -> Self {
+    pub(crate) fn new(tool: &'a str, main: Names, input: Input<'a>) -> Self {
         let bare = |value: Value| Map::from_iter([(main[0].to_owned(), value)]);
         let from_text = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| bare(text.into()));
         let fields = match input {

@@ -17,6 +17,7 @@ const STYLE: Style = Style {
     freeform: false,
     line_numbers: false,
     images: true,
+    unforeseen_tools: false,
     late_tools: false,
     max_result_bytes: 30_000,
 };

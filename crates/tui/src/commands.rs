@@ -1,6 +1,7 @@
 //! The registry of `/` commands. A row here gives a command its completion and its line in `/help`.
 
 mod extensions;
+mod mcp;
 mod models;
 mod reports;
 mod sessions;
@@ -44,6 +45,7 @@ pub(crate) static COMMANDS: &[Command] = &[
     command("cost", "show tokens and cost", reports::cost),
     command("model", "change the model and its effort", models::choose),
     command("permissions", "show the rules, and set the autonomy", settings::permissions),
+    command("mcp", "see, restart and turn off MCP servers", mcp::menu),
     command("jobs", "watch or stop background jobs", reports::jobs),
     command("copy", "copy the last answer, or its \"code\"", copy),
     command("export", "save the conversation as Markdown or HTML", sessions::export),

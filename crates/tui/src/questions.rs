@@ -118,6 +118,12 @@ fn body(app: &mut App, approval: &Approval) -> Vec<Line> {
             Effect::Read { path } if approval.effects.contains(&Effect::Write { path: path.clone() }) => {}
             Effect::Read { path } => subject.push(labelled("read", &name(path))),
             Effect::Write { path } => written.push(name(path)),
+            Effect::Mcp { server, tool, arguments, .. } => {
+                subject.push(labelled("call", &format!("{tool} of {server}")));
+                let given = arguments.as_object().into_iter().flatten();
+                subject
+                    .extend(given.map(|(name, value)| labelled(&format!("  {name}:"), &value.to_string())));
+            }
             Effect::Type { job } => subject.push(labelled("type into", job)),
             Effect::Fetch { url } => subject.push(labelled("fetch", url)),
             Effect::Connect { host } => subject.push(labelled("connect to", host)),

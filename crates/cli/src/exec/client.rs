@@ -195,6 +195,7 @@ fn describe(approval: &Approval) -> String {
         Effect::Read { path } => format!("Read {}", path.display()),
         Effect::Write { path } => format!("Write {}", path.display()),
         Effect::Run { command, cwd } => format!("Run {place}in {}:\n{command}", cwd.display()),
+        Effect::Mcp { server, tool, arguments, .. } => format!("Call {tool} of {server} with {arguments}"),
         Effect::Type { job } => format!("Type into {job}"),
         Effect::Fetch { url } => format!("Fetch {url}"),
         Effect::Connect { host } => format!("Connect to {host}"),

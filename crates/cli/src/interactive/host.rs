@@ -139,6 +139,9 @@ impl Host {
                 Err(failure) if self.live.is_none() => self.want_model(failure),
                 Err(failure) => return Err(failure.into()),
             },
+            ClientMessage::ManageMcpServer { name, action } => {
+                self.live()?.gate.manage_server(&name, action).map_err(Failure::usage)?;
+            }
             ClientMessage::Trust(trusted) => self.trust(trusted).await?,
             ClientMessage::Plugin(request) => {
                 self.errands.push(reports::change_plugins(request, self.place.options.clone()).boxed_local());

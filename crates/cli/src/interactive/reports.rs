@@ -33,6 +33,7 @@ const MOST_DIFFS: usize = 300;
 /// The open session, as far as reports are about it.
 pub(super) struct Subject {
     journal: Arc<Journal>,
+    gate: drover_engine::Gate,
     stored: Option<Stored>,
     model: Model,
 }
@@ -40,7 +41,12 @@ pub(super) struct Subject {
 impl Subject {
     pub(super) fn of(live: &Live) -> Self {
         let model = live.session.next_seat().client.model().clone();
-        Self { journal: Arc::clone(live.gate.journal()), stored: live.stored(), model }
+        Self {
+            journal: Arc::clone(live.gate.journal()),
+            gate: live.gate.clone(),
+            stored: live.stored(),
+            model,
+        }
     }
 }
 
@@ -59,6 +65,7 @@ pub(super) async fn answer(
             };
             Report::Sessions(aside(outlines).await?)
         }
+        Query::McpServers => Report::McpServers(session.ok_or_else(unbegun)?.gate.server_reports(None).await),
         Query::Prompts => Report::Prompts(aside(move || prompts(&store, workspace.dir())).await?),
         Query::Files => Report::Files(aside(move || files(&workspace)).await?),
         Query::Models => {
@@ -95,7 +102,15 @@ pub(super) async fn answer(
         Query::Permissions => Report::Permissions(permissions(&place)),
         Query::Extensions => {
             place.options.rediscover();
-            Report::Extensions(crate::extensions::inventory(&place.options))
+            let servers = if let Some(session) = session {
+                session.gate.server_reports(None).await
+            } else {
+                Vec::new()
+            };
+            let prompts = servers.into_iter().flat_map(crate::mcp::commands);
+            Report::Extensions(
+                crate::extensions::inventory(&place.options).into_iter().chain(prompts).collect(),
+            )
         }
         Query::Plugins => {
             let outline = |item: Item| PluginOutline {

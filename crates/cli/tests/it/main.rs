@@ -11,6 +11,7 @@ mod gate;
 mod jobs;
 mod layers;
 mod marathon;
+mod mcp;
 mod output;
 mod recovery;
 mod repository;

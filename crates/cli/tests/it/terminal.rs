@@ -8,6 +8,7 @@ mod dialogs;
 mod extensions;
 mod first_run;
 mod manners;
+mod mcp;
 mod screens;
 mod sessions;
 mod tmux;

@@ -21,7 +21,7 @@ const FILES: [(&str, Option<&str>); 5] = [
     ("mcp.json", Some("mcpServers")),
 ];
 /// Models, levels of autonomy and the sandbox's switch do not carry over: they mean something else here.
-const CARRIED_OVER: [&str; 23] = [
+const CARRIED_OVER: [&str; 24] = [
     "commandAllowlist",
     "commandDenylist",
     "commandBlocklist",
@@ -41,6 +41,7 @@ const CARRIED_OVER: [&str; 23] = [
     "hooksDisabled",
     "disableAllHooks",
     "mcpServers",
+    "mcpPolicy",
     "disabledMcpjsonServers",
     "enabledPlugins",
     "extraKnownMarketplaces",

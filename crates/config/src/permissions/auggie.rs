@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Reader;
 use crate::json::{get, items};
+use crate::mcp::names;
 
 const KEY: &str = "toolPermissions";
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -53,7 +54,12 @@ impl Reader<'_> {
     fn tool_rules(&self, entry: &Value, number: usize) -> Result<Vec<Rule>, String> {
         let text = |keys: &[&str]| field(entry, keys);
         let tool = text(&["toolName", "tool-name"])?.ok_or("needs a `toolName`, or \"*\" for every tool")?;
-        let ours = TOOLS.iter().find(|(theirs, _)| *theirs == tool).map_or(tool, |(_, ours)| ours);
+        let ours: Vec<String> =
+            match (TOOLS.iter().find(|(theirs, _)| *theirs == tool), names::meant_by(tool)) {
+                (Some((_, ours)), _) => ours.split(' ').map(str::to_owned).collect(),
+                (None, served) if !served.is_empty() => served,
+                (None, _) => [vec![tool.to_owned()], names::meant_by_auggie(tool)].concat(),
+            };
         let ruling = self.permission(get(entry, "permission").unwrap_or(&Value::Null))?;
         let stage = match text(&["eventType", "event-type"])?.map(str::to_ascii_lowercase).as_deref() {
             None | Some("tool-call") => Stage::Call,
@@ -82,7 +88,7 @@ impl Reader<'_> {
                 _ => return Err("may have only one of `shellInputRegex`, `path` and `domain`".into()),
             };
         let rule = |target| Rule {
-            tools: ours.split(' ').map(str::to_owned).collect(),
+            tools: ours.clone(),
             stage,
             ..self.rule(ruling.clone(), target, tool, &format!("{KEY}, rule {number}"))
         };

@@ -62,8 +62,8 @@ impl Reader<'_> {
         let lower = name.to_ascii_lowercase();
         let mut tools =
             TOOLS.iter().find(|(theirs, _)| *theirs == lower).map_or(name, |(_, ours)| ours).to_owned();
-        if lower.strip_prefix("mcp__").is_some_and(|rest| !rest.contains("__")) {
-            tools += "__*";
+        if let served @ [_, ..] = &crate::mcp::names::meant_by(name)[..] {
+            tools = served.join(" ");
         }
         let restricts = *ruling > Ruling::Allow;
         let targets = match (lower.as_str(), inside.split_once(':')) {

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Ended;
 use crate::authority::Places;
-use crate::{Action, Company, DISPATCHER, Gate, Input, lock};
+use crate::{Action, Company, DISPATCHER, Gate, Input, Tool, lock};
 
 const NO_SANDBOX: &str =
     "Denied: the sandbox cannot start, and the user has not agreed to commands without it.";
@@ -20,7 +20,7 @@ const BROKEN: &str = "Not run: the arguments were cut off or are not valid JSON,
 
 /// A valid call, and the verdict on it.
 pub(super) struct Admitted {
-    pub(super) tool: &'static str,
+    pub(super) tool: String,
     pub(super) action: Box<dyn Action>,
     pub(super) effects: Vec<Effect>,
     pub(super) arguments: Value,
@@ -31,7 +31,7 @@ pub(super) struct Admitted {
 }
 
 /// A call's tool, what it will do, and its arguments.
-type Valid = (&'static str, Box<dyn Action>, Value);
+type Valid = (String, Box<dyn Action>, Value);
 
 pub(super) type Admission = Result<Admitted, Box<Ended>>;
 
@@ -47,7 +47,13 @@ impl Admitted {
 
 impl Gate {
     pub(super) async fn admit(&self, call: &Call, cancel: &CancellationToken) -> Admission {
-        let (tool, action, arguments) = self.validate(call)?;
+        let name = unwrapped(call).map(|(name, _)| name).unwrap_or_default();
+        let served = tokio::select! {
+            biased;
+            served = self.served(name) => served.map_err(|reason| Ended::unrun(Outcome::Failed, reason))?,
+            () = cancel.cancelled() => return Err(Ended::unrun(Outcome::Interrupted, super::NOT_STARTED)),
+        };
+        let (tool, action, arguments) = self.validate(call, served.as_ref().map(|tool| tool as _))?;
         let mut effects = action.effects();
         if let Some(reason) = self.danger_to_secrets(call, &effects) {
             return Err(Ended::unrun(Outcome::Failed, format!("Not run: {reason}")));
@@ -62,7 +68,7 @@ impl Gate {
         }
         effects.extend(self.steered_commands(&effects));
         let policy = self.policy();
-        let (verdict, review) = self.attempt(tool, &arguments, &effects, unconfined, |attempt| {
+        let (verdict, review) = self.attempt(&tool, &arguments, &effects, unconfined, |attempt| {
             (drover_policy::decide(&policy, attempt), drover_policy::review(&policy, attempt))
         });
         let (rule, risk) = (&verdict.rule, verdict.risk.name());
@@ -83,11 +89,11 @@ impl Gate {
 
     /// The user typed it, so only what forbids holds.
     pub(super) fn admit_for_user(&self, call: &Call) -> Admission {
-        let (tool, action, arguments) = self.validate(call)?;
+        let (tool, action, arguments) = self.validate(call, None)?;
         let (effects, policy) =
             (action.effects(), Policy { scope: Scope::Any, fence: None, ..self.policy() });
         let verdict = self
-            .attempt(tool, &arguments, &effects, false, |attempt| drover_policy::decide(&policy, attempt));
+            .attempt(&tool, &arguments, &effects, false, |attempt| drover_policy::decide(&policy, attempt));
         let decision = if verdict.decision == Decision::Ask { Decision::Allow } else { verdict.decision };
         let verdict = Verdict { decision, unconfined: true, referees: Vec::new(), ..verdict };
         Ok(Admitted { tool, action, effects, arguments, verdict, review: None, insisted: None })
@@ -102,12 +108,13 @@ impl Gate {
     }
 
     /// Which files a search may look into. It has leave for `roots`, and so for what asks on the same grounds.
-    pub(crate) fn readable(&self, tool: &'static str, roots: &[Effect]) -> impl Fn(&Path) -> bool + use<> {
+    pub(crate) fn readable(&self, tool: &str, roots: &[Effect]) -> impl Fn(&Path) -> bool + use<> {
         let gate = self.clone();
         let (policy, granted) = (self.policy(), self.judge(tool, &Value::Null, roots, false));
+        let tool = tool.to_owned();
         move |path| {
             let effects = [Effect::Read { path: path.into() }];
-            let verdict = gate.attempt(tool, &Value::Null, &effects, false, |attempt| {
+            let verdict = gate.attempt(&tool, &Value::Null, &effects, false, |attempt| {
                 drover_policy::decide(&policy, attempt)
             });
             let is_granted = verdict.decision == Decision::Allow
@@ -130,16 +137,20 @@ impl Gate {
         judge(&Attempt { tool, arguments, dir: self.workspace().dir(), effects, unconfined, disk })
     }
 
-    fn validate(&self, call: &Call) -> Result<Valid, Box<Ended>> {
+    fn validate(&self, call: &Call, served: Option<&dyn Tool>) -> Result<Valid, Box<Ended>> {
         self.0.prepared.call_once(|| self.share_temp());
         let failed = |text| Ended::unrun(Outcome::Failed, text);
         let (name, input) = unwrapped(call).map_err(failed)?;
         let toolbox = self.toolbox();
-        let tool = toolbox.find(name).ok_or_else(|| {
+        let tool = served.or(toolbox.find(name)).ok_or_else(|| {
             failed(format!("There is no tool named {name}. The tools are: {}.", toolbox.names().join(", ")))
         })?;
         let action = tool.prepare(name, input, self.workspace()).map_err(failed)?;
-        Ok((tool.name(), action, if let Input::Json(value) = input { value.clone() } else { Value::Null }))
+        Ok((
+            tool.name().into(),
+            action,
+            if let Input::Json(value) = input { value.clone() } else { Value::Null },
+        ))
     }
 
     /// To type into a job is graded as piping into its command, since a shell would run what it is given.

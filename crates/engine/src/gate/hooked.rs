@@ -80,7 +80,7 @@ impl Gate {
         }
         if let Some(input) = reaction.input.filter(|input| *input != subject.call.input) {
             notes.push(format!("[A hook of the user's changed the input of {} to {input}]", admitted.tool));
-            let name = unwrapped(call).map_or(admitted.tool, |(name, _)| name).to_owned();
+            let name = unwrapped(call).map_or(admitted.tool.as_str(), |(name, _)| name).to_owned();
             let rewritten = Call { id: call.id.clone(), name, input: CallInput::Json(input) };
             admitted = self.admit(&rewritten, cancel).await?;
             *subject = self.subject(&rewritten, &admitted);
@@ -185,7 +185,7 @@ impl Gate {
         });
         let call = ToolCall {
             id: call.id.clone(),
-            tool: (*tool).into(),
+            tool: tool.clone(),
             input: input.into(),
             writes: writes.collect(),
         };

@@ -43,6 +43,18 @@ pub(super) fn without_keys() -> Env {
     }
 }
 
+impl Launch {
+    /// Outside the sandbox, and without the providers' keys.
+    pub(crate) fn keyless() -> Self {
+        Self { env: without_keys(), ..Self::default() }
+    }
+
+    /// Keeps the sandbox's network open to the program, until it is dropped.
+    pub(crate) fn lease(self) -> Box<dyn std::any::Any + Send + Sync> {
+        Box::new(self.visit.map(|visit| (visit.over.clone().drop_guard(), visit)))
+    }
+}
+
 impl Gate {
     /// Tries the sandbox and says once if it falls short. Returns whether commands may run.
     pub async fn check_sandbox(&self, cancel: &CancellationToken) -> bool {

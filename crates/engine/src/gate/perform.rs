@@ -148,7 +148,7 @@ impl Gate {
             Some(_) => Printed::new(self.workspace().spill(), self.style().max_result_bytes),
             None => Arc::clone(&printed),
         };
-        let leave = Leave { tool, effects: effects.clone(), launch: Arc::clone(&launch) };
+        let leave = Leave { tool: tool.clone(), effects: effects.clone(), launch: Arc::clone(&launch) };
         let grant = Grant::new(self.clone(), &call.id, leave, cancel.clone(), script, own, typed);
         let (detached, refused) = (Arc::clone(&grant.detached), Arc::clone(&grant.refused));
         let (cancelled, was_detached) = (cancel.clone(), Arc::clone(&detached));
@@ -167,7 +167,7 @@ impl Gate {
                 linger(launch, output.leftover.clone());
             }
             if let Some(review) = review {
-                output = gate.release(review, (tool, &reviewed), output, &cancelled).await;
+                output = gate.release(review, (&tool, &reviewed), output, &cancelled).await;
             }
             let outcome = match output {
                 Output { failed: false, .. } => Outcome::Ok,
@@ -247,6 +247,7 @@ impl Gate {
             Effect::Run { command, .. } => {
                 Some(format!("ran `{}`", &command[..command.floor_char_boundary(80)]))
             }
+            Effect::Mcp { server, tool, .. } => Some(format!("called {tool} of {server}")),
             _ => None,
         });
         let wrote = facts.iter().filter_map(|fact| match fact {

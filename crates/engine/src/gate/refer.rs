@@ -100,6 +100,9 @@ fn details(effects: &[Effect]) -> Vec<Value> {
             Effect::Read { path } | Effect::Write { path } => json!({"path": path.to_string_lossy()}),
             Effect::Fetch { url } => json!({"url": url}),
             Effect::Connect { host } => json!({"host": host}),
+            Effect::Mcp { server, tool, arguments, .. } => {
+                json!({"server": server, "tool": tool, "arguments": arguments})
+            }
             Effect::Type { job } => json!({"job": job}),
         };
         all.extend((!all.contains(&details)).then_some(details));

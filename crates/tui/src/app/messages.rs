@@ -220,6 +220,7 @@ impl App {
                     | (Query::Permissions, Report::Permissions(_))
                     | (Query::Extensions, Report::Extensions(_))
                     | (Query::Plugins, Report::Plugins(_))
+                    | (Query::McpServers, Report::McpServers(_))
                     | (Query::Doctor, Report::Doctor(_))
                     | (Query::Export { .. }, Report::Export(_))
             ),

@@ -70,6 +70,8 @@ impl Completion {
 
     /// Whether the user has a command of this name, or just one that has it after a namespace.
     pub(crate) fn knows(&self, name: &str) -> bool {
+        // Claude Code's spelling of a server's prompt.
+        let name = name.strip_prefix("mcp__").map_or(name.into(), |rest| rest.replacen("__", ":", 1));
         let (name, names) = (name.to_lowercase(), self.commands.iter().map(|(own, _)| own));
         names.clone().any(|own| *own == name)
             || names.filter(|own| own.ends_with(&format!(":{name}"))).count() == 1

@@ -62,6 +62,12 @@ impl CallView {
     /// Paths under `dir` are shown without it.
     pub(crate) fn new(call: &Call, dir: &str) -> Self {
         let mut call = call.clone();
+        // What matters to a person is the tool that the dispatcher stands in for.
+        if let CallInput::Json(input) = &call.input
+            && let ("UseTool", Some(name)) = (call.name.as_str(), input["name"].as_str())
+        {
+            (call.name, call.input) = (name.into(), CallInput::Json(input["arguments"].clone()));
+        }
         if let CallInput::Json(Value::Object(arguments)) = &mut call.input {
             for (_, path) in arguments.iter_mut().filter(|(name, _)| name.to_lowercase().ends_with("path")) {
                 if let Some(rest) = path.as_str().and_then(|path| path.strip_prefix(dir)?.strip_prefix('/')) {
