@@ -30,14 +30,19 @@ fn main() {
     checkpoints();
 }
 
-/// What 200 skills and 300 MCP tools add to start-up. The runs alternate, so that both meet the same load.
+/// What 200 skills and 300 MCP tools add to start-up. The runs alternate, so that both meet the same load,
+/// and the reply is slow enough for the servers to be running at the exit.
 fn extensions() {
     let server = McpServer::start((0..30).map(|number| McpServer::tool(&format!("tool_{number}"))));
     println!("\n| Ten MCP servers and 200 skills | Start to request, without | With | Last byte to exit |");
     println!("|---|---|---|---|");
     for (transport, definition) in [("stdio", server.stdio("")), ("http", server.http())] {
-        let [bare, laden] =
-            [(); 2].map(|()| Project::new(DROVER, ModelServer::answering(|_| Step::text("Done."))));
+        let [bare, laden] = [(); 2].map(|()| {
+            Project::new(
+                DROVER,
+                ModelServer::answering(|_| Step::text("Done.").after_keepalives(Duration::from_millis(200))),
+            )
+        });
         let servers: serde_json::Map<_, _> =
             (0..10).map(|number| (format!("server-{number}"), definition.clone())).collect();
         laden.write(laden.drover_home().join("mcp.json"), json!({"mcpServers": servers}).to_string());

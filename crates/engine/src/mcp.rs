@@ -24,6 +24,10 @@ use crate::{Gate, lock, questions};
 /// How long after its start a server is waited for by a search that does not name it.
 const SEARCH_PATIENCE: Duration = Duration::from_secs(10);
 
+/// To start a process blocks the session's thread and takes a core, so the first request goes ahead and has gaps to go on in.
+const HEAD_START: Duration = Duration::from_millis(25);
+const STAGGER: Duration = Duration::from_millis(2);
+
 /// What a gate keeps about servers.
 #[derive(Default)]
 pub(crate) struct Fleet {
@@ -72,8 +76,16 @@ impl Gate {
             .any(|server| self.toolbox().admits(&names::prefix(&server.config.label)))
     }
 
+    /// Starts them one by one, once the first request is on its way. A call or a search that comes sooner does not wait for this.
     pub(crate) fn start_servers(&self) {
-        self.reachable().for_each(|server| server.wake());
+        let servers: Vec<_> = self.reachable().cloned().collect();
+        tokio::spawn(async move {
+            tokio::time::sleep(HEAD_START).await;
+            for server in servers {
+                server.wake();
+                tokio::time::sleep(STAGGER).await;
+            }
+        });
     }
 
     /// Returns when nothing of them is left.

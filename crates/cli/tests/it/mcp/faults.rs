@@ -51,6 +51,15 @@ fn a_slow_server_a_banner_and_a_cursor_that_repeats_hold_nothing_up() {
 }
 
 #[test]
+fn servers_start_while_the_first_request_waits_for_its_reply() {
+    let server = server(&["t"]);
+    let project = with_servers(json!({"a": server.stdio(""), "b": server.http()}), [Step::silence()]);
+    let _running = project.start(&["go"]);
+    wait_until("both to have listed their tools", || server.received("tools/list").len() == 2);
+    wait_until("the request", || project.server.requests().len() == 1);
+}
+
+#[test]
 fn odd_names_and_schemas_are_adapted_and_a_hopeless_tool_is_dropped_by_name() {
     let long = ["1", "2"].map(|end| "x".repeat(79) + end);
     let shaped = |name: &str, schema: Value| with(McpServer::tool(name), json!({"inputSchema": schema}));
