@@ -24,6 +24,8 @@ pub(crate) struct Dialog {
     /// The indices of the choices that match the search, and which of them is selected.
     shown: Vec<usize>,
     selected: usize,
+    /// It has had a key.
+    pub(crate) is_touched: bool,
     field: Option<Field>,
     /// What Esc does besides closing it, and the word for that.
     escape: Option<(&'static str, Deed)>,
@@ -155,6 +157,7 @@ impl Dialog {
     }
 
     pub(crate) fn press(&mut self, press: Press) -> Verdict {
+        self.is_touched = true;
         let last = self.shown.len().saturating_sub(1);
         match (press, &mut self.field) {
             (Press::Do(Action::Interrupt | Action::Cancel), _) => {

@@ -47,6 +47,8 @@ impl App {
             }
         } else if press == Press::Do(Action::Transcript) {
             self.overlay.pager = Some(Pager::transcript());
+        } else if press == Press::Do(Action::Submit) && self.may_mean_the_draft() {
+            self.hint("You have a draft, so answer with a number or the arrows");
         } else if let Some(dialog) = self.overlay.dialogs.last_mut() {
             let verdict = dialog.press(press);
             self.conclude(verdict);
@@ -77,6 +79,13 @@ impl App {
                 overlay.wanted = dialog;
             }
         }
+    }
+
+    /// One who has paused before sending "do not push" must not approve the push by it.
+    fn may_mean_the_draft(&self) -> bool {
+        let is_untouched =
+            matches!(&self.overlay.dialogs[..], [dialog] if dialog.is_menu() && !dialog.is_touched);
+        self.overlay.is_unbidden && is_untouched && !self.composer.is_empty()
     }
 
     fn conclude(&mut self, verdict: Verdict) {

@@ -303,6 +303,9 @@ impl Conversation {
             script.inner.push(view);
         } else if let Some(job) = self.jobs.iter_mut().find(|job| job.call.as_ref() == Some(&parent)) {
             keep_ending(&mut job.output, &(view.label() + "\n"));
+        } else {
+            // A command's inline shell has only the prompt above it.
+            self.items.push(Item::Call(Box::new(CallView { parent: None, ..view })));
         }
     }
 

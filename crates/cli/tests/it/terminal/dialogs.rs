@@ -123,7 +123,8 @@ fn words_that_are_typed_at_a_dialog_go_to_the_draft_and_do_not_answer_it() {
         .press(&ctrl('o'))
         .sees("Transcript")
         .press("q");
-    terminal.loses("Transcript").sees("May drover").press(ESC).finishes("❯ say any day now");
+    terminal.loses("Transcript").sees("May drover").press(ENTER).sees("You have a draft");
+    terminal.press(ESC).finishes("❯ say any day now");
     assert!(!project.path("made").exists());
 }
 

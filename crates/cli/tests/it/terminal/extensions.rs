@@ -11,10 +11,10 @@ fn a_users_command_completes_and_runs_even_if_it_is_newer_than_the_session() {
     let project = project([done(), drover_testkit::Step::text("Fresh.")]);
     project.write(
         ".claude/commands/git/ship.md",
-        document("description: Ship it\nargument-hint: [env]", "Ship to $ARGUMENTS."),
+        document("description: Ship it\nargument-hint: [env]", "Ship to $ARGUMENTS. !`pwd`"),
     );
     let terminal = open(&project, &[]);
-    terminal.press("/shi").sees("[env] Ship it").press("\t").ask("prod", "Done.");
+    terminal.press("/shi").sees("[env] Ship it").press("\t").ask("prod", "Done.").sees("✓ Execute pwd");
     assert_has(&last_said(&project), "Ship to prod.");
     project.write(".drover/commands/later.md", "Made later.");
     terminal.ask("/later now", "Fresh.").enter("/nothing").sees("There is no /nothing");
