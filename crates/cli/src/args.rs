@@ -51,7 +51,7 @@ pub(crate) enum Command {
     /// Run JavaScript that calls drover's tools, with no model
     #[command(subcommand)]
     Script(ScriptCommand),
-    /// See which model drover would use
+    /// See the models, and which one drover would use
     #[command(subcommand)]
     Models(ModelsCommand),
     /// See the tools that a model can call
@@ -405,6 +405,12 @@ pub(crate) enum ScriptCommand {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum ModelsCommand {
+    /// List the current models and your local ones: window, prices, efforts, and whether each can be used now
+    List {
+        /// One JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
     /// Print the model that `exec` uses without --model, or exit 2 and say how to get one
     Default {
         /// One JSON object

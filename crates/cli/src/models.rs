@@ -1,14 +1,46 @@
 //! Chooses the model, and the `models` command that shows the choice.
 
-use drover_model::{Model, Profile};
+use drover_config::Settings;
+use drover_engine::Options;
+use drover_model::{Card, Model, Profile};
 use serde_json::json;
 
 use crate::args::ModelsCommand;
 use crate::exit::{Exit, Failure};
 use crate::{auth, place, terminal};
 
-pub(crate) async fn run(ModelsCommand::Default { json }: ModelsCommand) -> Result<Exit, Failure> {
+pub(crate) async fn run(command: ModelsCommand) -> Result<Exit, Failure> {
     let settings = place::settings(&place::directory(None)?, &Default::default())?;
+    match command {
+        ModelsCommand::List { json } => list(&place::options(settings, None)?, json).await,
+        ModelsCommand::Default { json } => usual(&settings, json).await,
+    }
+}
+
+async fn list(options: &Options, json: bool) -> Result<Exit, Failure> {
+    let line = |card: Card| {
+        let model = Model::resolve(&card.model, &place::variable).map_err(|error| error.to_string());
+        let obstacle = model.and_then(|model| options.permit(&model)).err();
+        if json {
+            let mut row = json!(card);
+            (row["usable"], row["reason"]) = (obstacle.is_none().into(), obstacle.into());
+            return row.to_string();
+        }
+        let window = card.context_window.map_or("?".into(), |tokens| format!("{}k", tokens / 1000));
+        let price = card
+            .input_price
+            .zip(card.output_price)
+            .map_or("?".into(), |(input, output)| format!("${input} / ${output}"));
+        let standing =
+            obstacle.as_deref().map_or("ready", |reason| reason.split(". ").next().unwrap_or(reason));
+        format!("{:<42} {window:>6}  {price:<14} {:<31} {standing}", card.model, card.efforts.join(" "))
+    };
+    let heading = format!("{:<42} {:>6}  {:<14} {:<31} NOW", "MODEL", "WINDOW", "IN / OUT, 1M", "EFFORTS");
+    let rows = drover_model::cards(&place::variable).await.into_iter().map(line);
+    terminal::print_lines((!json).then_some(heading).into_iter().chain(rows))
+}
+
+async fn usual(settings: &Settings, json: bool) -> Result<Exit, Failure> {
     let model = choose(settings.main.model.as_deref(), None).await?;
     let line = match json {
         true => {

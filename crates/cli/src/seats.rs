@@ -79,6 +79,8 @@ impl Seating<'_> {
             None => kept.and_then(|setup| Profile::named(&setup.profile)).unwrap_or(model.profile()),
         };
         let (addition, more_tools) = (self.addition.clone(), self.more_tools.clone());
-        Ok(Seat { client: self.options.client(model), profile, effort, addition, more_tools })
+        let client = self.options.client(model);
+        client.warm_up();
+        Ok(Seat { client, profile, effort, addition, more_tools })
     }
 }

@@ -1,5 +1,6 @@
 //! The bytes of a request, and the fingerprints that show whether it extends the one before.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,9 +11,12 @@ use serde_json::Value;
 use crate::history::{self, History, Turn};
 use crate::model::Model;
 use crate::profile::Profile;
-use crate::wire::Plan;
+use crate::wire::{Plan, Wire};
 
 const CACHE_MARK: &[u8] = br#","cache_control":{"type":"ephemeral"}"#;
+const CACHE_POINT: &[u8] = br#",{"cachePoint":{"type":"default"}}"#;
+/// What Vertex takes in the body in place of a header.
+const VERTEX_CLAUDE_VERSION: &str = "2026-10-21";
 const BYTES_PER_TOKEN: u64 = 4;
 
 /// A request, ready to send.
@@ -56,11 +60,13 @@ const SECTIONS: [(Section, &str); 5] = [
 #[derive(Debug, Clone, Default)]
 struct Layout {
     spans: [Span; 5],
-    /// Where each cache mark starts, in rising order.
-    marks: Vec<usize>,
+    /// The cache marks, in rising order.
+    marks: Vec<Range<usize>>,
+    /// The model, where the URL names it and the body does not.
+    addressee: String,
 }
 
-/// Where a section starts, and where each of its items ends. The items are adjacent.
+/// Where a section starts, and where each of its items ends. What lies between them counts as part of it.
 #[derive(Debug, Clone, Default)]
 struct Span {
     start: usize,
@@ -100,8 +106,16 @@ pub(crate) fn encode_with(
     let mut writer =
         Writer { bytes: Vec::with_capacity(text_bytes * 5 / 4 + 1024), layout: Layout::default() };
     writer.bytes.push(b'{');
-    writer.field(Section::Model, "model", model.id());
-    writer.loose_field("stream", true);
+    if !model.is_named_in_url() {
+        writer.field(Section::Model, "model", model.id());
+        writer.loose_field("stream", true);
+    } else {
+        writer.layout.addressee = model.name().into();
+        if model.wire() == Wire::Messages {
+            writer.loose_field("anthropic_version", VERTEX_CLAUDE_VERSION);
+            writer.loose_field("stream", true);
+        }
+    }
     let usual_cap = model.output_cap(profile, estimated_tokens);
     let output_cap = usual_cap.into_iter().chain(request.max_output_tokens).min();
     let plan = Plan {
@@ -180,9 +194,12 @@ impl Body {
         let end = span.ends[..items].last().copied().unwrap_or(span.start);
         let mut hasher = blake3::Hasher::new();
         let mut from = span.start;
-        for &mark in self.layout.marks.iter().filter(|&&mark| (span.start..end).contains(&mark)) {
-            hasher.update(&self.bytes[from..mark]);
-            from = mark + CACHE_MARK.len();
+        if section == Section::Model {
+            hasher.update(self.layout.addressee.as_bytes());
+        }
+        for mark in self.layout.marks.iter().filter(|mark| (span.start..end).contains(&mark.start)) {
+            hasher.update(&self.bytes[from..mark.start]);
+            from = mark.end;
         }
         // Every reply logs five of these, and they only have to tell accidents apart.
         hasher.update(&self.bytes[from..end]).finalize().to_hex()[..16].to_owned()
@@ -216,6 +233,20 @@ impl Writer {
         self.bytes.push(b'[');
         items(self);
         self.bytes.push(b']');
+    }
+
+    /// An object within a list.
+    pub(crate) fn object(&mut self, fields: impl FnOnce(&mut Self)) {
+        self.separate();
+        self.bytes.push(b'{');
+        fields(self);
+        self.bytes.push(b'}');
+    }
+
+    /// A cache mark that is a block of its own, after the item that was just written.
+    pub(crate) fn cache_point(&mut self) {
+        self.layout.marks.push(self.bytes.len()..self.bytes.len() + CACHE_POINT.len());
+        self.bytes.extend_from_slice(CACHE_POINT);
     }
 
     pub(crate) fn item(&mut self, section: Section, value: impl Serialize) {
@@ -253,7 +284,7 @@ impl Writer {
     fn mark_before(&mut self, section: Section, ending: &[u8]) {
         let Some(at) = self.bytes.windows(ending.len()).rposition(|here| here == ending) else { return };
         self.bytes.splice(at..at, CACHE_MARK.iter().copied());
-        self.layout.marks.push(at);
+        self.layout.marks.push(at..at + CACHE_MARK.len());
         if let Some(end) = self.layout.spans[section as usize].ends.last_mut() {
             *end = self.bytes.len();
         }

@@ -34,9 +34,9 @@ pub(crate) enum Reasoning {
 /// US dollars per million tokens.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Price {
-    input: f64,
-    output: f64,
-    cache_read: f64,
+    pub(crate) input: f64,
+    pub(crate) output: f64,
+    pub(crate) cache_read: f64,
     cache_write: f64,
     long_prompt: Option<Surcharge>,
 }
@@ -103,6 +103,16 @@ const GPT: Facts = Facts {
 
 const GPT_4: Facts = Facts { reasoning: Reasoning::Unable, freeform_tools: false, ..GPT };
 
+const GEMINI: Facts = Facts {
+    ids: &["gemini-"],
+    provider: "gemini",
+    window: 1_048_576,
+    max_output: 65_536,
+    reasoning: Reasoning::Levels(&[Low, Medium, High]),
+    late_tools: false,
+    ..CLAUDE
+};
+
 const fn claude(ids: &'static [&'static str], price: Price) -> Facts {
     Facts { ids, window: 1_000_000, max_output: 128_000, price: Some(price), ..CLAUDE }
 }
@@ -156,6 +166,15 @@ static MODELS: &[Facts] = &[
     levels(&["gpt-5"], &[Minimal, Low, Medium, High], GPT),
     Facts { ids: &["gpt-4.1"], window: 1_000_000, max_output: 32_768, ..GPT_4 },
     Facts { ids: &["gpt-4o"], window: 128_000, max_output: 16_384, profile: "direct", ..GPT_4 },
+    levels(
+        &["gemini-4-neon"],
+        &[Low, Medium, High, Xhigh],
+        Facts { price: Some(Price::plain(3.0, 15.0, 0.15)), ..GEMINI },
+    ),
+    Facts { ids: &["gemini-3.8-flash"], price: Some(Price::plain(0.75, 3.75, 0.075)), ..GEMINI },
+    Facts { ids: &["gemini-2.5"], reasoning: Reasoning::Budget, ..GEMINI },
+    Facts { ids: &["gemini-2.0"], max_output: 8_192, reasoning: Reasoning::Unable, ..GEMINI },
+    GEMINI,
     open_weights(&["deepseek-flash"], "deepseek", Price::plain(0.30, 1.20, 0.006)),
     Facts {
         images: true,
@@ -176,12 +195,17 @@ pub fn latest(provider: &str, word: &str) -> Option<String> {
     current(provider).find(|id| id.contains(word)).map(|id| format!("{provider}/{id}"))
 }
 
-/// Looks an id up, also as gateways spell it: `anthropic/claude-sonnet-5.5`.
+/// Looks an id up, also as gateways and clouds spell it: `anthropic/claude-sonnet-5.5`, `us.anthropic.claude-opus-5-5-v1:0`.
 pub(crate) fn find(id: &str) -> Option<&'static Facts> {
     let id = id.rsplit('/').next().unwrap_or(id);
+    let id = id.split_once("anthropic.").map_or(id, |(_, id)| id);
     let id = if id.starts_with("claude-") { id.replace('.', "-") } else { id.to_owned() };
     MODELS.iter().find(|facts| {
-        let same_model = |rest: &str| rest.is_empty() || rest == "-latest" || rest.starts_with("-20");
+        let same_model = |rest: &str| {
+            rest.is_empty()
+                || rest == "-latest"
+                || ["-20", "@", "-v1"].iter().any(|mark| rest.starts_with(mark))
+        };
         let mut rests = facts.ids.iter().filter_map(|known| id.strip_prefix(known));
         rests.any(|rest| facts.price.is_none() || same_model(rest))
     })
@@ -199,4 +223,16 @@ pub(crate) fn nearest_level(accepted: &[Effort], wanted: Effort) -> Option<&'sta
         Xhigh => "xhigh",
         Max => "max",
     })
+}
+
+/// The tokens that a level stands for, on a model that reasons by a number of them.
+pub(crate) fn thinking_budget(effort: Effort) -> u64 {
+    match effort {
+        Off => 0,
+        Minimal => 1_024,
+        Low => 2_048,
+        Medium => 8_192,
+        High => 16_384,
+        Xhigh | Max => 24_000,
+    }
 }

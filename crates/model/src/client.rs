@@ -68,6 +68,13 @@ impl Client {
         &self.0.model
     }
 
+    /// Has a cloud's credentials fetched in the background, so that the first request need not wait for them.
+    pub fn warm_up(&self) {
+        if let Some(account) = self.model().endpoint.account.clone() {
+            tokio::spawn(async move { account.prepare().await });
+        }
+    }
+
     /// Gets a whole reply, trying again while that may help. Drop the future to cancel.
     pub async fn infer(
         &self,

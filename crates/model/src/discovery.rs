@@ -31,7 +31,7 @@ pub async fn discover(env: Env<'_>) -> Result<Model, ResolveError> {
     Ok(model)
 }
 
-/// Every provider, with the models that can be asked now. Only the user's own servers are contacted.
+/// Every provider but the clouds, whose ids depend on the account, with the models that can be asked now. Only the user's own servers are contacted.
 pub async fn offers(env: Env<'_>) -> Vec<ProviderOffer> {
     let offer = async |provider: &'static Provider| {
         let moved = variable(env, provider.base_url_var).is_some();
@@ -49,7 +49,8 @@ pub async fn offers(env: Env<'_>) -> Vec<ProviderOffer> {
         // A compatible server is one of the user's own, for all that a client can do about it.
         ProviderOffer { name: provider.name.into(), local: provider.default_model.is_none(), models }
     };
-    futures_util::future::join_all(PROVIDERS.iter().map(offer)).await
+    futures_util::future::join_all(PROVIDERS.iter().filter(|provider| provider.cloud.is_none()).map(offer))
+        .await
 }
 
 /// In the order in which a first run prefers them.
@@ -68,7 +69,9 @@ pub fn usual_model(provider: &str) -> Option<String> {
 }
 
 async fn configured(env: Env<'_>) -> Result<Option<Model>, ResolveError> {
-    for provider in PROVIDERS.iter().filter(|provider| provider.hosting != Hosting::Desktop) {
+    for provider in
+        PROVIDERS.iter().filter(|provider| provider.hosting != Hosting::Desktop && provider.cloud.is_none())
+    {
         let moved = variable(env, provider.base_url_var).is_some();
         if !moved && provider.keys.iter().all(|(var, _)| variable(env, var).is_none()) {
             continue;
@@ -130,7 +133,7 @@ impl Model {
     /// Asks a local server for the window of a model. When the window is known, or the server is not
     /// local, it does nothing.
     pub async fn detect_window(&mut self) {
-        if self.window().is_some() || !self.endpoint.is_local() {
+        if self.window().is_some() || !self.endpoint.is_local() || self.endpoint.account.is_some() {
             return;
         }
         let Some(probe) = Probe::new(&self.endpoint) else { return };

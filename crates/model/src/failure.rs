@@ -7,16 +7,25 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use crate::body::Body;
+use crate::cloud::Account;
 use crate::http::{is_untrusted, root_cause, untrusted};
 use crate::model::Model;
-use crate::wire::string;
+use crate::wire::{list, string};
 
 const LONGEST_MESSAGE: usize = 1_000;
 const LONGEST_GENERATION: usize = 4_000;
 
 // What providers say, in lower case.
 const OUT_OF_CREDIT: &[&str] = &["insufficient_quota", "enforced_spend_limit_reached", "credit balance"];
-const BUSY: &[&str] = &["rate_limit", "rate limit", "too many requests", "overloaded", "tokens per minute"];
+const BUSY: &[&str] = &[
+    "rate_limit",
+    "rate limit",
+    "too many requests",
+    "overloaded",
+    "tokens per minute",
+    "throttlingexception",
+    "serviceunavailableexception",
+];
 const OVERFLOW: &[&str] = &[
     "prompt is too long",
     "prompt too long",
@@ -24,6 +33,7 @@ const OVERFLOW: &[&str] = &[
     "context_length_exceeded",
     "maximum context length",
     "input is too long",
+    "exceeds the maximum number of tokens",
     "reduce the length of the messages",
     "exceeded model token limit",
     "exceeds the available context size",
@@ -32,7 +42,8 @@ const OVERFLOW: &[&str] = &[
     "request_too_large",
 ];
 /// What stands just before the size of the window.
-const BEFORE_WINDOW: &[&str] = &["context length is ", "tokens > ", "token limit: ", "context size ("];
+const BEFORE_WINDOW: &[&str] =
+    &["context length is ", "tokens > ", "token limit: ", "context size (", "tokens allowed ("];
 const BAD_CALL: &[&str] = &["tool_use_failed", "failed to parse input at pos", "error parsing tool call"];
 const BAD_REASONING: &[&str] = &[
     "bound to a different conversation",
@@ -43,10 +54,13 @@ const BAD_REASONING: &[&str] = &[
     "`thinking` block",
     "`redacted_thinking` block",
     "thinking.signature",
+    "thought_signature",
+    "thought signature",
     "reasoning_content' is unsupported",
 ];
 const BAD_IMAGE: &[&str] = &["image", "multimodal", "multi-modal"];
-const BAD_REQUEST: &[&str] = &["invalid_", "authentication_error", "permission_error", "not_found"];
+const BAD_REQUEST: &[&str] =
+    &["invalid_", "authentication_error", "permission_error", "not_found", "validationexception"];
 
 /// Why there is no reply.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -168,10 +182,14 @@ impl Complaint {
             |name, unit: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok();
         let date =
             || httpdate::parse_http_date(header("retry-after")?).ok()?.duration_since(SystemTime::now()).ok();
+        let googles = |detail: &Value| {
+            Duration::try_from_secs_f64(detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?).ok()
+        };
+        let wait = number("retry-after-ms", 0.001).or_else(|| number("retry-after", 1.0)).or_else(date);
         Self {
             status: Some(status),
+            wait: wait.or_else(|| list(&error["details"]).iter().find_map(googles)),
             error,
-            wait: number("retry-after-ms", 0.001).or_else(|| number("retry-after", 1.0)).or_else(date),
             should_retry: header("x-should-retry").and_then(|value| value.parse().ok()),
         }
     }
@@ -246,7 +264,8 @@ impl Complaint {
             _ if said.contains("--jinja") => "Start llama-server with --jinja.".to_owned(),
             300..400 => format!("Redirects are not followed. Set {url_var} to the final address."),
             400 if said.contains("/v1/responses") => format!("Use --model openai/{}.", model.id()),
-            401 | 403 => format!("Check that {} holds a key for {server}.", server.key_var()),
+            401 | 403 => (server.account.as_ref().and_then(Account::refused))
+                .unwrap_or_else(|| format!("Check that {} holds a key for {server}.", server.key_var())),
             404 | 405 => format!("Check the model's id, and that {url_var} is right: it is {server}."),
             407 => "Put the proxy's user and password in HTTPS_PROXY or HTTP_PROXY.".to_owned(),
             _ => return None,

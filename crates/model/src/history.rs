@@ -159,7 +159,7 @@ impl<'a> History<'a> {
 }
 
 impl Turn<'_> {
-    fn is_reply(&self) -> bool {
+    pub(crate) fn is_reply(&self) -> bool {
         matches!(self, Self::Native(_) | Self::Rebuilt { .. })
     }
 }
@@ -238,7 +238,9 @@ fn with_ids<'a>(reply: &'a Reply, ids: &[Cow<'_, str>]) -> Cow<'a, [Value]> {
     // Last first, so that an id given to one call is not then mistaken for a later call's own.
     for (call, id) in reply.calls.iter().zip(ids).rev().filter(|(call, id)| call.id != **id) {
         let rename = |node: &mut Value| {
-            let field = if node.get("call_id").is_some() { "call_id" } else { "id" };
+            let node = if node.get("toolUse").is_some() { &mut node["toolUse"] } else { node };
+            let field =
+                ["call_id", "toolUseId"].into_iter().find(|field| node.get(field).is_some()).unwrap_or("id");
             if node[field] == call.id {
                 node[field] = id.as_ref().into();
             }

@@ -4,12 +4,15 @@
 //! a [`Client`] sends the body until it has a whole reply.
 
 mod body;
+mod card;
 mod catalogue;
 mod client;
+mod cloud;
 mod dialect;
 mod discovery;
 mod download;
 mod failure;
+mod frames;
 mod history;
 mod http;
 mod model;
@@ -24,6 +27,7 @@ mod transport;
 mod wire;
 
 pub use body::{Body, encode};
+pub use card::{Card, cards};
 pub use catalogue::latest;
 pub use client::{Client, Timeouts};
 pub use discovery::{discover, key_variables_of, offers, provider_names, usual_model};

@@ -6,6 +6,7 @@ use drover_protocol::Usage;
 use url::Url;
 
 use crate::catalogue::{self, Facts, Price, Reasoning};
+use crate::cloud::Cloud;
 use crate::dialect::Dialect;
 use crate::profile::Profile;
 use crate::provider::{Hosting, Provider};
@@ -45,8 +46,10 @@ pub enum ResolveError {
     MissingKey { provider: &'static str, key_var: &'static str, url_var: &'static str },
     #[error("{var} holds characters that no key has. Set it again, to the key alone.")]
     BadKey { var: &'static str },
-    #[error("{var} is not an http or https URL. Set it to one such as {example}, or unset it.")]
+    #[error("{var} is not an http or https URL. Set it to one such as {example}.")]
     BadUrl { var: &'static str, example: &'static str },
+    #[error("This provider needs {var}. Set it, to letters, digits and hyphens alone.")]
+    MissingPlace { var: &'static str },
     #[error(
         "No model is set up. Do one of these:\n\
          - Set a key: {keys}. Or store one with `drover auth set PROVIDER`.\n\
@@ -70,7 +73,7 @@ impl Model {
     }
 
     pub(crate) fn at(endpoint: Endpoint, id: &str) -> Self {
-        let provider = endpoint.provider;
+        let (provider, endpoint) = (endpoint.provider, endpoint.serving(id));
         // On the user's own server, a well-known name says nothing of window or price.
         let facts = catalogue::find(id).filter(|_| provider.hosting == Hosting::Service);
         Self {
@@ -136,7 +139,16 @@ impl Model {
     }
 
     pub(crate) fn wire(&self) -> Wire {
-        self.endpoint.provider.wire
+        self.endpoint.wire
+    }
+
+    pub(crate) fn is_claude(&self) -> bool {
+        self.facts.is_some_and(|facts| facts.provider == "anthropic")
+    }
+
+    pub(crate) fn is_named_in_url(&self) -> bool {
+        matches!(self.wire(), Wire::Gemini | Wire::Converse)
+            || self.endpoint.provider.cloud == Some(Cloud::Vertex)
     }
 
     pub(crate) fn reasoning(&self) -> Option<Reasoning> {
@@ -159,14 +171,29 @@ impl Model {
     }
 
     pub(crate) fn url(&self) -> Url {
-        self.endpoint.api(self.wire().path())
+        // Bedrock's ids may be ARNs, and its signature needs their colons escaped too.
+        let id: String = url::form_urlencoded::byte_serialize(self.id().as_bytes()).collect();
+        let mut url = self.endpoint.api(&match self.wire() {
+            Wire::Messages if self.is_named_in_url() => {
+                format!("/models/{}:streamRawPredict", id.replace("%40", "@"))
+            }
+            Wire::Messages => "/messages".into(),
+            Wire::Responses => "/responses".into(),
+            Wire::Chat => "/chat/completions".into(),
+            Wire::Gemini => format!("/models/{id}:streamGenerateContent"),
+            Wire::Converse => format!("/model/{id}/converse-stream"),
+        });
+        if self.wire() == Wire::Gemini {
+            url.query_pairs_mut().append_pair("alt", "sse");
+        }
+        url
     }
 
     fn small_window(&self) -> Option<u64> {
         self.window.filter(|&window| window < SMALL_WINDOW)
     }
 
-    fn price(&self) -> Option<Price> {
+    pub(crate) fn price(&self) -> Option<Price> {
         match self.endpoint.provider.hosting {
             Hosting::Service => self.facts?.price,
             Hosting::Own | Hosting::Desktop => Some(Price::FREE),

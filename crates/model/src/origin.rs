@@ -13,6 +13,9 @@ impl Model {
     /// It is served from somewhere other than a provider's own service.
     pub fn is_custom(&self) -> bool {
         let provider = self.endpoint.provider;
+        if let Some(account) = &self.endpoint.account {
+            return !account.serves(&self.endpoint.base);
+        }
         let origin = format!("{}/", self.endpoint.base.origin().ascii_serialization());
         provider.hosting != Hosting::Service || !format!("{}/", provider.base_url).starts_with(&origin)
     }

@@ -2,6 +2,7 @@
 
 use url::Url;
 
+use crate::cloud::Cloud;
 use crate::dialect::{self, Dialect};
 use crate::wire::Wire;
 
@@ -10,6 +11,8 @@ pub(crate) struct Provider {
     pub(crate) name: &'static str,
     pub(crate) wire: Wire,
     pub(crate) hosting: Hosting,
+    /// On a cloud, the wire follows from the model and the address from the account.
+    pub(crate) cloud: Option<Cloud>,
     pub(crate) base_url: &'static str,
     pub(crate) base_url_var: &'static str,
     /// The first variable that is set counts.
@@ -42,6 +45,7 @@ const OPENAI_CHAT: Provider = Provider {
     name: "openai-chat",
     wire: Wire::Chat,
     hosting: Hosting::Service,
+    cloud: None,
     base_url: "https://api.openai.com/v1",
     base_url_var: "OPENAI_BASE_URL",
     keys: &[("OPENAI_API_KEY", Auth::Bearer)],
@@ -70,6 +74,15 @@ pub(crate) static PROVIDERS: &[Provider] = &[
         ..OPENAI_CHAT
     },
     OPENAI_CHAT,
+    Provider {
+        name: "gemini",
+        wire: Wire::Gemini,
+        base_url: "https://generativelanguage.googleapis.com/v1beta",
+        base_url_var: "GEMINI_BASE_URL",
+        keys: &[("GEMINI_API_KEY", Auth::Header("x-goog-api-key"))],
+        default_model: Some("gemini-3.8-flash"),
+        ..OPENAI_CHAT
+    },
     Provider {
         name: "openrouter",
         base_url: "https://openrouter.ai/api/v1",
@@ -126,6 +139,31 @@ pub(crate) static PROVIDERS: &[Provider] = &[
         dialect: &dialect::MISTRAL,
         id_prefixes: &["mistral-", "magistral-", "devstral-", "codestral-", "ministral-"],
         default_model: Some("mistral-medium-latest"),
+        ..OPENAI_CHAT
+    },
+    Provider {
+        name: "vertex",
+        cloud: Some(Cloud::Vertex),
+        base_url: "https://aiplatform.googleapis.com",
+        base_url_var: "VERTEX_BASE_URL",
+        keys: &[("VERTEX_ACCESS_TOKEN", Auth::Bearer)],
+        ..OPENAI_CHAT
+    },
+    Provider {
+        name: "bedrock",
+        cloud: Some(Cloud::Bedrock),
+        base_url: "https://bedrock-runtime.us-east-1.amazonaws.com",
+        base_url_var: "BEDROCK_BASE_URL",
+        keys: &[("AWS_BEARER_TOKEN_BEDROCK", Auth::Bearer)],
+        ..OPENAI_CHAT
+    },
+    Provider {
+        name: "azure",
+        cloud: Some(Cloud::Azure),
+        base_url: "https://NAME.openai.azure.com",
+        base_url_var: "AZURE_OPENAI_ENDPOINT",
+        keys: &[("AZURE_OPENAI_API_KEY", Auth::Header("api-key"))],
+        dialect: &dialect::OPENAI,
         ..OPENAI_CHAT
     },
     Provider {

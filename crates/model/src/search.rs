@@ -45,7 +45,7 @@ impl Client {
                 json!({"type": "web_search_20250305", "name": "web_search", "max_uses": MOST_SEARCHES})
             }
             Wire::Responses => json!({"type": "web_search"}),
-            Wire::Chat => return None,
+            Wire::Chat | Wire::Gemini | Wire::Converse => return None,
         };
         Some(self.search_with(&tool, query, spend).await)
     }

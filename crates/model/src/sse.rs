@@ -1,7 +1,7 @@
 //! Splits a byte stream into the data of its server-sent events, within a bound on their size.
 
 /// A whole reply comes back in the last Responses event, so this is well above the largest reply.
-const LARGEST_EVENT: usize = 16 << 20;
+pub(crate) const LARGEST_EVENT: usize = 16 << 20;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 

@@ -6,6 +6,7 @@ use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response};
 use url::{Host, Url};
 
+use crate::cloud::{Account, Cloud};
 use crate::http::{Route, is_loopback};
 use crate::model::{Env, ResolveError};
 use crate::provider::{Auth, Hosting, Provider};
@@ -20,6 +21,8 @@ pub(crate) struct Endpoint {
     pub(crate) provider: &'static Provider,
     /// Its path ends with the API's version.
     pub(crate) base: Url,
+    pub(crate) wire: Wire,
+    pub(crate) account: Option<Account>,
     key: Option<Key>,
 }
 
@@ -45,15 +48,25 @@ impl Endpoint {
             Some(key) if !key.secret.bytes().all(|byte| byte.is_ascii_graphic()) => {
                 return Err(ResolveError::BadKey { var: key.var });
             }
-            None if address.is_none() && provider.hosting == Hosting::Service => {
+            None if address.is_none() && provider.hosting == Hosting::Service && provider.cloud.is_none() => {
                 let key_var = provider.keys[0].0;
                 return Err(ResolveError::MissingKey { provider: provider.name, key_var, url_var });
             }
             _ => {}
         }
-        let base = base_url(provider, address.as_deref().unwrap_or(provider.base_url))
-            .ok_or(ResolveError::BadUrl { var: url_var, example: provider.base_url })?;
-        Ok(Self { provider, base, key })
+        let account = provider.cloud.map(|cloud| Account::of(cloud, key.is_some(), env)).transpose()?;
+        let address =
+            address.or_else(|| account.as_ref().map_or(Some(provider.base_url.into()), Account::address));
+        let base = address.and_then(|address| base_url(provider, &address));
+        let base = base.ok_or(ResolveError::BadUrl { var: url_var, example: provider.base_url })?;
+        Ok(Self { provider, base, wire: provider.wire, account, key })
+    }
+
+    /// The same server, as it is asked for the model `id`.
+    pub(crate) fn serving(self, id: &str) -> Self {
+        let Some((cloud, account)) = self.provider.cloud.zip(self.account.as_ref()) else { return self };
+        let wire = cloud.wire(id);
+        Self { base: account.base(self.base.clone(), wire), wire, ..self }
     }
 
     pub(crate) fn base(&self) -> &Url {
@@ -63,7 +76,7 @@ impl Endpoint {
     /// A path under the API's version.
     pub(crate) fn api(&self, path: &str) -> Url {
         let mut url = self.base.clone();
-        url.set_path(&format!("{}{path}", self.base.path()));
+        url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/')));
         url
     }
 
@@ -88,7 +101,12 @@ impl Endpoint {
     /// Masks the credentials in a server's words, since some servers quote them.
     pub(crate) fn mask(&self, text: &str) -> String {
         let secrets = [self.key.as_ref().map(|key| key.secret.as_str()), self.base.password()];
-        let secrets = secrets.into_iter().flatten().filter(|secret| secret.len() >= SHORTEST_SECRET);
+        let fetched = self.account.as_ref().map(Account::secrets).unwrap_or_default();
+        let secrets = secrets
+            .into_iter()
+            .flatten()
+            .chain(fetched.iter().map(String::as_str))
+            .filter(|secret| secret.len() >= SHORTEST_SECRET);
         secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[key]"))
     }
 
@@ -108,7 +126,7 @@ impl Endpoint {
             Some(body) => http.request(Method::POST, url).header(CONTENT_TYPE, "application/json").body(body),
             None => http.request(Method::GET, url),
         };
-        if self.provider.wire == Wire::Messages {
+        if self.wire == Wire::Messages && self.provider.cloud != Some(Cloud::Vertex) {
             // Anthropic and the servers that imitate it all take this version.
             request = request.header("anthropic-version", "2023-06-01");
         }
@@ -155,7 +173,13 @@ fn base_url(provider: &Provider, address: &str) -> Option<Url> {
     }
     // Anthropic's base URL has no version by custom, and the others have one that is easily forgotten.
     let path = url.path().trim_end_matches('/').to_owned();
-    let versioned = if provider.wire == Wire::Messages { path.ends_with("/v1") } else { !path.is_empty() };
-    url.set_path(&if versioned { path } else { format!("{path}/v1") });
+    let version = match provider.wire {
+        _ if provider.cloud.is_some() => "",
+        Wire::Messages if !path.ends_with("/v1") => "/v1",
+        _ if !path.is_empty() => "",
+        Wire::Gemini => "/v1beta",
+        _ => "/v1",
+    };
+    url.set_path(&format!("{path}{version}"));
     Some(url)
 }

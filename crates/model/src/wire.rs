@@ -1,6 +1,8 @@
 //! The request formats, and what their writers and readers share.
 
 mod chat;
+mod converse;
+mod gemini;
 mod messages;
 mod responses;
 
@@ -22,6 +24,9 @@ pub(crate) enum Wire {
     Responses,
     /// Chat Completions.
     Chat,
+    Gemini,
+    /// Bedrock Converse.
+    Converse,
 }
 
 /// What a wire writes a body from.
@@ -61,19 +66,13 @@ pub(crate) enum Flow {
 }
 
 impl Wire {
-    pub(crate) fn path(self) -> &'static str {
-        match self {
-            Self::Messages => "/messages",
-            Self::Responses => "/responses",
-            Self::Chat => "/chat/completions",
-        }
-    }
-
     pub(crate) fn write(self, plan: &Plan<'_>, out: &mut Writer) {
         match self {
             Self::Messages => messages::request::write(plan, out),
             Self::Responses => responses::request::write(plan, out),
             Self::Chat => chat::request::write(plan, out),
+            Self::Gemini => gemini::request::write(plan, out),
+            Self::Converse => converse::request::write(plan, out),
         }
     }
 
@@ -82,6 +81,8 @@ impl Wire {
             Self::Messages => Box::<messages::stream::Stream>::default(),
             Self::Responses => Box::<responses::stream::Stream>::default(),
             Self::Chat => Box::new(chat::stream::Stream::new(model.dialect.replay)),
+            Self::Gemini => Box::<gemini::stream::Stream>::default(),
+            Self::Converse => Box::<converse::stream::Stream>::default(),
         }
     }
 }

@@ -17,6 +17,8 @@ pub use recorded::Recorded;
 pub use step::Step;
 use step::{Answer, Delivery};
 
+/// In the paths of Gemini and Converse, whose replies a test gives as bytes.
+const RAW_WIRES: [&str; 2] = [":streamGenerateContent", "/converse-stream"];
 const KEEPALIVE_EVERY: Duration = Duration::from_millis(10);
 const STREAM_HEAD: &[u8] =
     b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
@@ -60,8 +62,9 @@ impl Wire {
         let path =
             path.strip_prefix("http://").and_then(|url| url.find('/').map(|at| &url[at..])).unwrap_or(path);
         match path.split_once('?').map_or(path, |(path, _query)| path) {
-            "/v1/messages" => Some(Self::Messages),
-            "/v1/responses" => Some(Self::Responses),
+            "/v1/messages" | "/anthropic/v1/messages" => Some(Self::Messages),
+            path if path.ends_with(":streamRawPredict") => Some(Self::Messages),
+            "/v1/responses" | "/openai/v1/responses" => Some(Self::Responses),
             "/v1/chat/completions" => Some(Self::Chat),
             _ => None,
         }
@@ -167,10 +170,11 @@ impl Shared {
         socket.set_nodelay(true)?;
         let mut reader = BufReader::new(socket);
         while let Some(request) = read_request(&mut reader)? {
-            let Some(wire) = Wire::of(&request.path) else {
+            let wire = Wire::of(&request.path);
+            if wire.is_none() && !RAW_WIRES.iter().any(|mark| request.path.contains(mark)) {
                 socket.write_all(&self.routed(request.path))?;
                 continue;
-            };
+            }
             let (number, step) = self.next_step(&request);
             let (stream, cut) = match step.answer {
                 Answer::Silence => return io::copy(&mut reader, &mut io::sink()).map(drop),
@@ -183,7 +187,9 @@ impl Shared {
                     let middle = bytes.len() / 2;
                     (bytes, middle)
                 }
-                Answer::Reply(reply) => streams::encode(wire, &reply, &request, number),
+                Answer::Reply(reply) => {
+                    streams::encode(wire.expect("a wire that is scripted"), &reply, &request, number)
+                }
             };
             let sent = if step.delivery.cut { &stream[..cut] } else { &stream };
             self.stream(socket, sent, step.delivery, number)?;

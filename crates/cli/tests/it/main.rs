@@ -12,6 +12,7 @@ mod jobs;
 mod layers;
 mod marathon;
 mod mcp;
+mod models;
 mod output;
 mod recovery;
 mod repository;

@@ -19,7 +19,9 @@ impl ModelPolicy<'_> {
         let id = name_lower.split_once('/').map_or(name_lower.as_str(), |(_, id)| id);
         let names = |pattern: &&str| {
             let pattern = pattern.to_ascii_lowercase();
-            [name_lower.as_str(), id, id.rsplit('/').next().unwrap_or(id)]
+            // Gateways and Bedrock put the maker before the id.
+            let bare = |maker: &str| id.rsplit(maker).next().unwrap_or(id);
+            [name_lower.as_str(), id, bare("/"), bare("anthropic.")]
                 .iter()
                 .any(|text| wildcard(&pattern, text))
         };

@@ -11,8 +11,8 @@ use tokio::time::timeout;
 
 use crate::body::Body;
 use crate::failure::{Complaint, Failure, Trouble};
+use crate::frames::Frames;
 use crate::model::Model;
-use crate::sse::Events;
 use crate::transport::read_up_to;
 use crate::wire::{Flow, Reader, Sink, Wire};
 
@@ -42,15 +42,27 @@ impl Exchange<'_> {
         // A connection is reused only if its response was read to the end, which nobody needs to wait for.
         tokio::spawn(timeout(GRACE, read_up_to(response, LARGEST_ERROR)));
         // A dated snapshot of the model that was asked is that model.
-        let served_by =
-            self.named.get().filter(|id| !id.is_empty() && !id.starts_with(self.model.id())).cloned();
+        let served_by = self
+            .named
+            .get()
+            .filter(|id| {
+                !id.is_empty() && !id.starts_with(self.model.id().split('@').next().unwrap_or_default())
+            })
+            .cloned();
         Ok(Reply { served_by, ..reader.finish() })
     }
 
     async fn send(&self, http: &reqwest::Client) -> Result<Response, Failure> {
         let Self { model, body, idle, .. } = *self;
         let mut request = model.endpoint.request(http, model.url(), Some(body.shared_bytes()));
-        request = request.header(ACCEPT, "text/event-stream");
+        let is_binary = model.wire() == Wire::Converse;
+        request = request.header(
+            ACCEPT,
+            if is_binary { "application/vnd.amazon.eventstream" } else { "text/event-stream" },
+        );
+        if let Some(account) = &model.endpoint.account {
+            request = account.authorise(request, &model.url(), body.bytes()).await.map_err(Failure::fatal)?;
+        }
         if let (Some(name), Ok(key)) = (model.dialect.session_header, HeaderValue::from_str(&body.cache_key))
         {
             request = request.header(name, key);
@@ -72,7 +84,7 @@ impl Exchange<'_> {
         reader: &mut dyn Reader,
         progress: Sink<'_>,
     ) -> Result<(), Failure> {
-        let mut events = Events::default();
+        let mut events = Frames::of(self.model.wire());
         let mut data_bytes = 0;
         // What came before any event, in case the response is no stream at all.
         let mut opening = Vec::new();
@@ -121,7 +133,10 @@ impl Exchange<'_> {
             Ok(event) => {
                 (self.watch)(&event);
                 let holders = [&event, &event["message"], &event["response"]];
-                if let Some(id) = holders.iter().find_map(|holder| holder["model"].as_str()) {
+                if let Some(id) = holders
+                    .iter()
+                    .find_map(|holder| holder["model"].as_str().or(holder["modelVersion"].as_str()))
+                {
                     self.named.get_or_init(|| id.into());
                 }
                 reader.event(event, progress)

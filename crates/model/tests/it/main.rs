@@ -1,6 +1,9 @@
 //! The model crate, tested at the wire against a scripted server.
 
+mod clouds;
+mod converse;
 mod discovery;
+mod gemini;
 mod late_tools;
 mod network;
 mod odds;

@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 
 use crate::session::{CLAUDE, GPT, Session, calls, result};
 
-const FOLDERS: [(&str, &str); 9] = [
+const FOLDERS: [(&str, &str); 11] = [
+    ("gemini", "gemini/gemini-3-pro-preview"),
+    ("bedrock", "bedrock/us.anthropic.claude-sonnet-4-20250514-v1:0"),
     ("anthropic", CLAUDE),
     ("openai-responses", GPT),
     ("openai-chat", "openai-chat/gpt-4o"),
@@ -59,13 +61,26 @@ fn check(reply: &Reply, expected: &Value, name: &str) {
     let sum =
         |places: &[&str]| places.iter().filter_map(|at| expected["usage"].pointer(at)?.as_u64()).sum::<u64>();
     let counts = [
-        sum(&["/prompt_tokens", "/input_tokens", "/cache_read_input_tokens", "/cache_creation_input_tokens"]),
+        sum(&[
+            "/prompt_tokens",
+            "/input_tokens",
+            "/cache_read_input_tokens",
+            "/cache_creation_input_tokens",
+            "/promptTokenCount",
+            "/inputTokens",
+        ]),
         sum(&[
             "/cache_read_input_tokens",
             "/input_tokens_details/cached_tokens",
             "/prompt_tokens_details/cached_tokens",
         ]),
-        sum(&["/output_tokens", "/completion_tokens"]),
+        sum(&[
+            "/output_tokens",
+            "/completion_tokens",
+            "/candidatesTokenCount",
+            "/thoughtsTokenCount",
+            "/outputTokens",
+        ]),
     ];
     let usage = reply.usage;
     assert_eq!([usage.prompt_tokens(), usage.cache_read_input_tokens, usage.output_tokens], counts, "{name}");
@@ -80,7 +95,9 @@ async fn every_recorded_stream_gives_its_expected_result() {
     for (folder, spec) in FOLDERS {
         let files =
             fs::read_dir(shared("samples/streams").join(folder)).unwrap().map(|file| file.unwrap().path());
-        let streams: Vec<_> = files.filter(|path| path.extension().is_some_and(|end| end == "sse")).collect();
+        let streams: Vec<_> = files
+            .filter(|path| path.extension().is_some_and(|end| end == "sse" || end == "eventstream"))
+            .collect();
         assert!(!streams.is_empty(), "{folder}");
         for path in streams {
             let (name, expected) =
@@ -141,6 +158,23 @@ async fn our_replay_matches_the_second_request_that_the_service_accepted() {
             assert_eq!(ours.last().unwrap().pointer(place), theirs.last().unwrap().pointer(place), "{name}");
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "needs the recordings"]
+async fn geminis_signature_goes_back_as_in_the_request_that_it_accepted() {
+    let sample = |name: &str| shared(&format!("samples/streams/gemini/thought-signature-{name}"));
+    let mut session = Session::new("gemini/gemini-3-pro-preview", [Step::sse(read(&sample("1.sse")))]);
+    session.turn().await;
+    // The recorder wrote it in the other alphabet of base64.
+    let signature = |body: Value| {
+        body["contents"][1]["parts"][0]["thoughtSignature"]
+            .as_str()
+            .unwrap()
+            .replace('-', "+")
+            .replace('_', "/")
+    };
+    assert_eq!(signature(session.json()), signature(read_json(&sample("2.request.json"))));
 }
 
 #[tokio::test]

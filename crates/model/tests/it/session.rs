@@ -28,6 +28,8 @@ pub(crate) struct Session {
 pub(crate) fn model_at(spec: &str, url: &str) -> Model {
     let env = |name: &str| match name {
         _ if name.ends_with("_BASE_URL") || name == "OLLAMA_HOST" => Some(url.to_owned()),
+        "AWS_REGION" => Some("eu-west-1".into()),
+        "AWS_BEARER_TOKEN_BEDROCK" => Some(KEY.into()),
         _ => name.ends_with("_API_KEY").then(|| KEY.to_owned()),
     };
     Model::resolve(spec, &env).unwrap()

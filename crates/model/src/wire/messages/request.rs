@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::body::{Section, Writer};
-use crate::catalogue::{Reasoning, nearest_level};
+use crate::catalogue::{Reasoning, nearest_level, thinking_budget};
 use crate::history::{Answer, Arguments, Piece, Turn};
 use crate::wire::{Plan, schema};
 
@@ -61,12 +61,13 @@ struct Source<'a> {
 }
 
 pub(crate) fn write(plan: &Plan<'_>, out: &mut Writer) {
-    // A thinking budget follows from the cap, and a change of budget would lose the cache.
-    let budgeted =
-        plan.setup.effort.is_some() && !matches!(plan.model.reasoning(), Some(Reasoning::Levels(_)));
-    let cap = if budgeted { plan.usual_cap } else { plan.output_cap }.unwrap_or(FALLBACK_CAP);
+    let cap = cap(plan);
     out.loose_field("max_tokens", cap);
-    thinking(plan, cap, out);
+    let (mode, effort) = thinking(plan, cap);
+    mode.into_iter().for_each(|mode| out.field(Section::Options, "thinking", mode));
+    effort
+        .into_iter()
+        .for_each(|effort| out.field(Section::Options, "output_config", json!({"effort": effort})));
     let deferred = if plan.model.takes_late_tools() { plan.setup.deferred.as_slice() } else { &[] };
     out.tools(plan.setup.tools.iter().chain(deferred), |tool| Tool {
         name: &tool.name,
@@ -92,38 +93,33 @@ pub(crate) fn write(plan: &Plan<'_>, out: &mut Writer) {
     });
 }
 
-fn thinking(plan: &Plan<'_>, cap: u64, out: &mut Writer) {
-    let mut option = |key, value: Value| out.field(Section::Options, key, value);
+/// The cap on Claude's reply.
+pub(crate) fn cap(plan: &Plan<'_>) -> u64 {
+    // A thinking budget follows from the cap, and a change of budget would lose the cache.
+    let budgeted =
+        plan.setup.effort.is_some() && !matches!(plan.model.reasoning(), Some(Reasoning::Levels(_)));
+    if budgeted { plan.usual_cap } else { plan.output_cap }.unwrap_or(FALLBACK_CAP)
+}
+
+/// Claude's `thinking`, and its level of effort.
+pub(crate) fn thinking(plan: &Plan<'_>, cap: u64) -> (Option<Value>, Option<&'static str>) {
     match (plan.model.reasoning().unwrap_or(Reasoning::Budget), plan.setup.effort) {
         (Reasoning::Levels(levels), Some(Effort::Off)) if levels.contains(&Effort::Off) => {
-            option("thinking", json!({"type": "disabled"}));
+            (Some(json!({"type": "disabled"})), None)
         }
         (Reasoning::Levels(levels), effort) => {
-            option("thinking", json!({"type": "adaptive", "display": "summarized"}));
             let thinking_levels = levels.strip_prefix(&[Effort::Off]).unwrap_or(levels);
-            if let Some(level) = effort.and_then(|effort| nearest_level(thinking_levels, effort)) {
-                option("output_config", json!({"effort": level}));
-            }
+            (
+                Some(json!({"type": "adaptive", "display": "summarized"})),
+                effort.and_then(|effort| nearest_level(thinking_levels, effort)),
+            )
         }
         (Reasoning::Budget, Some(effort)) => {
             // A quarter of the cap is kept for the answer.
-            let budget = budget(effort).min(cap * 3 / 4);
-            if budget >= SMALLEST_BUDGET {
-                option("thinking", json!({"type": "enabled", "budget_tokens": budget}));
-            }
+            let budget = thinking_budget(effort).min(cap * 3 / 4);
+            ((budget >= SMALLEST_BUDGET).then(|| json!({"type": "enabled", "budget_tokens": budget})), None)
         }
-        (Reasoning::Budget, None) | (Reasoning::Unable, _) => {}
-    }
-}
-
-fn budget(effort: Effort) -> u64 {
-    match effort {
-        Effort::Off => 0,
-        Effort::Minimal => SMALLEST_BUDGET,
-        Effort::Low => 2_048,
-        Effort::Medium => 8_192,
-        Effort::High => 16_384,
-        Effort::Xhigh | Effort::Max => 24_000,
+        (Reasoning::Budget, None) | (Reasoning::Unable, _) => (None, None),
     }
 }
 

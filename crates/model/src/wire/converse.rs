@@ -1,0 +1,4 @@
+//! Bedrock Converse.
+
+pub(super) mod request;
+pub(super) mod stream;
