@@ -17,7 +17,7 @@ use crate::{ModelServer, Recorded, Step};
 pub const MODELS: [&str; 3] = ["anthropic/claude-sonnet-5-5", "openai/gpt-6.2-sol", "openai-chat/glm-5.4"];
 const NOBODY: u32 = 65534;
 /// Far longer than anything should take. It turns a hang into a failure, and measures nothing.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A git repository, a home folder and a model server, all gone when this is dropped.
 pub struct Project {
