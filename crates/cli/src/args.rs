@@ -48,6 +48,8 @@ pub(crate) enum Command {
     /// Look at, rewind, compact and delete saved sessions
     #[command(subcommand)]
     Session(SessionCommand),
+    /// Find code from a description, a symbol or a bug report
+    Search(crate::search::Flags),
     /// Run JavaScript that calls drover's tools, with no model
     #[command(subcommand)]
     Script(ScriptCommand),
@@ -139,6 +141,9 @@ pub(crate) struct Exec {
     pub(crate) spec: SpecFlags,
     #[command(flatten)]
     pub(crate) tools: ToolFlags,
+    /// Bring the code index up to date before the first request
+    #[arg(long)]
+    pub(crate) wait_for_indexing: bool,
     /// List the tools that this run would have, and exit
     #[arg(long)]
     pub(crate) list_tools: bool,
@@ -303,6 +308,8 @@ pub(crate) enum SessionCommand {
         #[arg(long)]
         json: bool,
     },
+    /// Search this directory's sessions, compacted parts included
+    Search(crate::session::search::Flags),
     /// Print a session's transcript
     Show {
         /// The session's id, or its start
@@ -339,7 +346,7 @@ pub(crate) enum SessionCommand {
     },
     /// Go back to just before one of your prompts. It previews, and asks first
     Rewind(RewindFlags),
-    /// Show how much disk drover uses, and free checkpoints and saved outputs. Conversations stay
+    /// Show how much disk drover uses, and free checkpoints, saved outputs and indexes. Conversations stay
     Prune {
         /// Keep this many megabytes of the newest checkpoints
         #[arg(long, value_name = "MB", default_value = "0")]

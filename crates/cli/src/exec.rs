@@ -20,7 +20,7 @@ use crate::args::{Exec, Format, InputFormat, SessionFlags};
 use crate::exit::{Exit, Failure};
 use crate::place::{self, Place};
 use crate::seats::Seating;
-use crate::{interrupts, terminal, tools};
+use crate::{interrupts, search, terminal, tools};
 
 /// With `opening`, that is sent in place of a task.
 pub(crate) async fn run(
@@ -78,6 +78,10 @@ async fn execute(
     }
     place.warn();
     let input = Input::read(&args, earlier.is_some(), opening.is_none() && !args.list_tools)?;
+
+    if args.wait_for_indexing {
+        search::index_now(&place)?;
+    }
 
     // Nothing is written until all is known to be in order, so a mistake leaves no empty session behind.
     let forking = args.session.fork.is_some();

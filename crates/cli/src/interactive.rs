@@ -34,6 +34,9 @@ pub(crate) struct Interactive {
     /// Carry on in a copy of this session
     #[arg(long, value_name = "ID", group = "earlier", help_heading = "Session")]
     fork: Option<String>,
+    /// Bring the code index up to date before the interface opens
+    #[arg(long)]
+    wait_for_indexing: bool,
     #[command(flatten)]
     authority: AuthorityFlags,
     #[command(flatten)]
@@ -67,6 +70,9 @@ pub(crate) fn run(args: Interactive, runtime: &Runtime) -> Result<Exit, Failure>
     let ((toolbox, more_tools), addition) =
         (tools::choose(&args.tools)?, exec::input::addition(&args.model)?);
     let earlier = earlier(&args, &place)?;
+    if args.wait_for_indexing {
+        crate::search::index_now(&place)?;
+    }
     let outfit = Outfit { model: args.model, spec: args.spec, toolbox, more_tools, addition };
 
     let (mailer, mailbox) = drover_tui::mailbox().map_err(Failure::runtime)?;

@@ -15,6 +15,7 @@ mod place;
 mod plugin;
 mod policy;
 mod script;
+mod search;
 mod seats;
 mod secrets;
 mod session;
@@ -60,6 +61,7 @@ async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit
         Command::Exec(args) => exec::run(*args, None, logging).await,
         _ if logging.is_err() => logging.map(|()| Exit::Failed),
         Command::Session(command) => session::run(command).await,
+        Command::Search(flags) => search::run(flags),
         Command::Skills(command) => extensions::run(ExtensionKind::Skill, command),
         Command::Commands(command) => extensions::run(ExtensionKind::Command, command),
         Command::Agents(command) => extensions::run(ExtensionKind::Agent, command),

@@ -1,7 +1,8 @@
-//! `drover mcp`: adds, lists and removes MCP servers, and logs in to them.
+//! `drover mcp`: adds, lists and removes MCP servers, logs in to them, and serves as one.
 
 mod add;
 mod login;
+mod serve;
 
 use std::path::Path;
 use std::time::Duration;
@@ -58,6 +59,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         place: PlaceFlags,
     },
+    /// Offer code search to another agent, as a server on stdin and stdout
+    Serve(PlaceFlags),
 }
 
 pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
@@ -74,6 +77,7 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
             }))
         }
         Command::List { json, place, .. } => list(&chosen(place)?, json).await,
+        Command::Serve(place) => serve::run(chosen(place)?).await,
         Command::Remove { name, scope } => remove(&name, scope).await,
         Command::Login { name, place } => login::run(&name, &chosen(place)?).await,
     }

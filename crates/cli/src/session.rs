@@ -4,6 +4,7 @@ mod context;
 pub(crate) mod export;
 mod prune;
 mod rewind;
+pub(crate) mod search;
 mod show;
 
 use std::ops::ControlFlow;
@@ -34,6 +35,7 @@ pub(crate) async fn run(command: SessionCommand) -> Result<Exit, Failure> {
             }
             terminal::print_lines(sessions.iter().map(|stored| row(stored, all, json)))
         }
+        SessionCommand::Search(flags) => search::run(&flags),
         SessionCommand::Show { id, json } => show::run(&store.find(&id)?, json),
         SessionCommand::Export { id, format, output } => {
             export::run(&store.find(&id)?, format, output.as_deref())

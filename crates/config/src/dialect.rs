@@ -24,12 +24,14 @@ const FOLDERS: [(&str, Dialect); 5] = [
 ];
 
 /// drover's name for a tool, then Claude Code's names, then Auggie's. A hook is told the first of its own.
-const TOOLS: [(&str, &str, &str); 19] = [
+const TOOLS: [(&str, &str, &str); 21] = [
     ("Execute", "Bash", "launch-process terminal bash"),
     ("Read", "Read NotebookRead", "view read"),
     ("LS", "LS", "view ls"),
     ("Glob", "Glob", "find"),
-    ("Grep", "Grep", "grep-search grep codebase-retrieval"),
+    ("Grep", "Grep", "grep-search grep"),
+    ("CodeSearch", "", "codebase-retrieval"),
+    ("HistorySearch", "", "conversation-retrieval"),
     ("Create", "Write", "save-file write"),
     ("Edit", "Edit MultiEdit NotebookEdit", "str-replace-editor edit"),
     ("ApplyPatch", "", "apply_patch remove-files"),

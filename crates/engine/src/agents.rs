@@ -48,7 +48,7 @@ pub enum Tier {
 /// Only the session that the user started can reach the user.
 const ROOT_ONLY: [&str; 3] = ["AskUser", "ExitSpecMode", "GenerateAgent"];
 const EVERY_TOOL: &[&str] = &["*"];
-const LOOK: &[&str] = &["Read", "LS", "Glob", "Grep"];
+const LOOK: &[&str] = &["Read", "LS", "Glob", "Grep", "CodeSearch"];
 const ORGANISE: &[&str] = &["Script", "TodoWrite", "ToolSearch", "Job", "Skill"];
 const WEB: &[&str] = &["FetchUrl", "WebSearch"];
 

@@ -266,6 +266,10 @@ impl Grant {
         self.gate.journal().read(|state| state.has_revealed(name))
     }
 
+    pub fn session_id(&self) -> &str {
+        self.gate.journal().id()
+    }
+
     pub fn options(&self) -> &Options {
         self.gate.options()
     }

@@ -114,6 +114,10 @@ impl Options {
         self.home.join("checkpoints")
     }
 
+    pub fn index_store(&self) -> PathBuf {
+        self.home.join("indexes")
+    }
+
     pub fn checkpoints(&self, root: &Path) -> Checkpoints {
         let cap = self.settings.checkpoint_cap_bytes.unwrap_or(CHECKPOINT_CAP_BYTES);
         Checkpoints::new(self.checkpoint_store(), root.into(), cap)

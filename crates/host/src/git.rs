@@ -24,11 +24,14 @@ pub fn head(root: &Path) -> Option<String> {
 }
 
 /// As [`root`], except that a repository of dotfiles does not make the whole home folder one project.
-pub(crate) fn project_root(dir: &Path) -> Option<PathBuf> {
-    let root = root(dir)?;
+pub fn project_root(dir: &Path) -> Option<PathBuf> {
+    root(dir).filter(|root| !is_too_wide(root))
+}
+
+/// Whether `folder` is the user's home or holds it, and so is no project.
+pub fn is_too_wide(folder: &Path) -> bool {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-    let too_wide = root.parent().is_none() || home.is_some_and(|home| home.starts_with(&root));
-    (!too_wide).then_some(root)
+    folder.parent().is_none() || home.is_some_and(|home| home.starts_with(folder))
 }
 
 /// The folder that counts as the workspace for work in `dir`.

@@ -26,10 +26,11 @@ impl Limits {
         let mut limits = Self {
             writable: vec![root.to_owned()],
             deny_write: vec![literal(&root.join(".drover")), literal(drover_home)],
-            // Checkpoints hold copies of the workspace's files, denied ones included.
+            // Checkpoints hold copies of the workspace's files, and indexes their words, denied ones included.
             deny_read: vec![
                 format!("{}/secrets*", literal(drover_home)),
                 literal(&drover_home.join("checkpoints")),
+                literal(&drover_home.join("indexes")),
             ],
             allow_read: Vec::new(),
         };

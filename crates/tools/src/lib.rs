@@ -6,14 +6,17 @@ mod apply_patch;
 mod arguments;
 mod ask;
 mod blocking;
+mod code_search;
 mod declaration;
 mod execute;
 mod generate_agent;
 mod grep;
+mod history_search;
 mod job;
 mod listing;
 mod paths;
 mod read;
+pub mod retrieval;
 mod script;
 mod skill;
 mod task;
@@ -40,6 +43,8 @@ pub fn builtin() -> Vec<Arc<dyn Tool>> {
         Arc::new(paths::Ls),
         Arc::new(paths::Glob),
         Arc::new(grep::Grep),
+        Arc::new(code_search::CodeSearch),
+        Arc::new(history_search::HistorySearch),
         Arc::new(execute::Execute),
         Arc::new(todo::TodoWrite),
         Arc::new(ScriptTool::default()),

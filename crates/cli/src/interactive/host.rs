@@ -289,6 +289,9 @@ impl Host {
                 Err(error) => self.warn(format!("a picture is left out: {error}")),
             }
         }
+        if self.outfit.toolbox.find(crate::search::TOOL).is_some() {
+            crate::search::index_in_background(&self.place, &live.gate);
+        }
         live.operate(Operation::Prompt(Prompt { text, images, ..Prompt::default() }));
         Ok(())
     }

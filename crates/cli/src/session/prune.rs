@@ -16,11 +16,13 @@ pub(super) fn run(keep_mb: u64, dry_run: bool, json: bool) -> Result<Exit, Failu
         ("conversations", options.home.join("sessions")),
         ("checkpoints", checkpoints.clone()),
         ("outputs", spill.clone()),
+        ("indexes", options.index_store()),
     ];
     let before = stores.each_ref().map(|(_, folder)| size(folder));
     if !dry_run {
         drover_checkpoint::prune(&checkpoints, keep_mb.saturating_mul(1_000_000))
             .map_err(Failure::runtime)?;
+        drover_index::prune(&options.index_store());
         // An output that cannot be removed shows in the figures.
         fs::read_dir(spill)
             .into_iter()

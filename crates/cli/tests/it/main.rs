@@ -21,6 +21,7 @@ mod rules;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod script;
+mod search;
 mod secrets;
 mod sessions;
 mod shield;

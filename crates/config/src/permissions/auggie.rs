@@ -13,7 +13,7 @@ use crate::mcp::names;
 const KEY: &str = "toolPermissions";
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Auggie's names for tools, and ours. A referee is told the first name that a tool has.
-const TOOLS: [(&str, &str); 16] = [
+const TOOLS: [(&str, &str); 17] = [
     ("launch-process", "Execute"),
     ("terminal", "Execute"),
     ("bash", "Execute"),
@@ -25,6 +25,7 @@ const TOOLS: [(&str, &str); 16] = [
     ("write", "Create ApplyPatch"),
     ("remove-files", "ApplyPatch"),
     ("grep-search", "Grep"),
+    ("codebase-retrieval", "CodeSearch"),
     ("web-fetch", "FetchUrl"),
     ("web-search", "WebSearch"),
     ("write-process", "Job"),

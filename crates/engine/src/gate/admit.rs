@@ -108,7 +108,7 @@ impl Gate {
     }
 
     /// Which files a search may look into. It has leave for `roots`, and so for what asks on the same grounds.
-    pub(crate) fn readable(&self, tool: &str, roots: &[Effect]) -> impl Fn(&Path) -> bool + use<> {
+    pub fn readable(&self, tool: &str, roots: &[Effect]) -> impl Fn(&Path) -> bool + use<> {
         let gate = self.clone();
         let (policy, granted) = (self.policy(), self.judge(tool, &Value::Null, roots, false));
         let tool = tool.to_owned();

@@ -125,3 +125,16 @@ fn a_long_session_resumes_at_its_end_with_the_rest_in_the_transcript() {
     assert_lacks(&printed, "Answer 1.");
     terminal.press(&ctrl('o')).sees("Transcript").press("g").sees("Answer 1.");
 }
+
+#[test]
+fn the_first_prompt_starts_the_code_index() {
+    let project = project([done()]);
+    project.write("a.py", "walrus = 1\n");
+    let mut terminal = open(&project, &[]);
+    terminal.ask("Hello", "Done.");
+    drover_testkit::wait_until("the index has a segment", || {
+        let mut files = walkdir::WalkDir::new(project.drover_home().join("indexes")).into_iter().flatten();
+        files.any(|file| file.path().extension().is_some_and(|ending| ending == "term"))
+    });
+    terminal.quit();
+}

@@ -1,0 +1,125 @@
+//! `drover search`, and the building of the code index ahead of a session's need.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::sync::{Arc, Once};
+
+use drover_engine::{Gate, Saving, Toolbox};
+use drover_host::git::is_too_wide;
+use drover_index::Observer;
+use drover_tools::retrieval::{Code, NOTICEABLE_FILES, Passage};
+
+use crate::args::{AuthorityFlags, PlaceFlags};
+use crate::exit::{Exit, Failure};
+use crate::place::Place;
+use crate::terminal;
+
+pub(crate) const TOOL: &str = "CodeSearch";
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Flags {
+    #[command(flatten)]
+    query: Query,
+    #[command(flatten)]
+    place: PlaceFlags,
+}
+
+/// What every kind of search takes.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Query {
+    /// What to look for
+    #[arg(required = true, value_name = "QUERY")]
+    words: Vec<String>,
+    /// The most results to give
+    #[arg(long, value_name = "N", default_value = "10", value_parser = clap::value_parser!(u16).range(1..))]
+    pub(crate) limit: u16,
+    /// One JSON object a line
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+impl Query {
+    pub(crate) fn text(&self) -> Result<String, Failure> {
+        let text = Some(self.words.join(" ")).filter(|text| text.contains(char::is_alphanumeric));
+        text.ok_or_else(|| Failure::usage("the query has no words. To find punctuation, use grep"))
+    }
+
+    pub(crate) fn print(&self, results: impl ExactSizeIterator<Item = String>) -> Result<Exit, Failure> {
+        if results.len() == 0 && !self.json {
+            terminal::note("Nothing found.");
+        }
+        terminal::print_lines(results)
+    }
+}
+
+pub(crate) fn run(Flags { query, place }: Flags) -> Result<Exit, Failure> {
+    let (text, is_named) = (query.text()?, place.cwd.is_some());
+    let place = Place::chosen(&AuthorityFlags { place, ..AuthorityFlags::default() }, Saving::On)?;
+    let folder = place.workspace.dir();
+    if !is_named && is_too_wide(folder) {
+        let folder = folder.display();
+        return Err(Failure::usage(format!(
+            "{folder} is not a project. To index all of it, pass `--cwd {folder}`"
+        )));
+    }
+    place.warnings().iter().for_each(|warning| terminal::note(&format!("warning: {warning}")));
+    let code = Code { options: &place.options, folder, may_read: &readable(&place) };
+    let passages = code.search(&text, folder, query.limit.into(), &Meter).map_err(Failure::runtime)?;
+    let show = |passage: &Passage| match query.json {
+        true => passage.json(&passage.hit.name).to_string(),
+        false => format!("{}\n{}\n", passage.heading(&passage.hit.name), passage.hit.text),
+    };
+    query.print(passages.iter().map(show))
+}
+
+/// For `--wait-for-indexing`.
+pub(crate) fn index_now(place: &Place) -> Result<(), Failure> {
+    let folder = place.workspace.dir();
+    if is_too_wide(folder) {
+        terminal::note(&format!("warning: {} is not a project, so it is not indexed", folder.display()));
+        return Ok(());
+    }
+    Code { options: &place.options, folder, may_read: &readable(place) }
+        .index(&Meter)
+        .map_err(Failure::runtime)
+}
+
+/// Once in a process. Nothing waits for it but a search, and an exit simply ends it.
+pub(crate) fn index_in_background(place: &Place, gate: &Gate) {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        let (options, workspace, gate) =
+            (Arc::clone(&place.options), Arc::clone(&place.workspace), gate.clone());
+        std::thread::spawn(move || {
+            let code =
+                Code { options: &options, folder: workspace.dir(), may_read: &gate.readable(TOOL, &[]) };
+            // The first search meets the same fault, and reports it.
+            if !is_too_wide(code.folder)
+                && let Err(error) = code.index(&())
+            {
+                tracing::warn!("{error}");
+            }
+        });
+    });
+}
+
+/// The files that the model could read here unasked.
+fn readable(place: &Place) -> impl Fn(&Path) -> bool + use<> {
+    crate::mcp::gate(place, Toolbox::new(Vec::new())).readable(TOOL, &[])
+}
+
+/// Shows progress on a terminal, on one line that is wiped at the end.
+pub(crate) struct Meter;
+
+impl Observer for Meter {
+    fn progress(&self, done: usize, total: usize) {
+        if total >= NOTICEABLE_FILES
+            && (done.is_multiple_of(total / 100) || done == total)
+            && io::stderr().is_terminal()
+        {
+            let text =
+                if done < total { format!("Indexing: {done} of {total} files") } else { String::new() };
+            let _ = write!(io::stderr(), "\r\x1b[K{text}");
+        }
+    }
+}
