@@ -62,26 +62,32 @@ pub(crate) fn run(Flags { query, place }: Flags) -> Result<Exit, Failure> {
             "{folder} is not a project. To index all of it, pass `--cwd {folder}`"
         )));
     }
-    place.warnings().iter().for_each(|warning| terminal::note(&format!("warning: {warning}")));
+    place.warnings().iter().for_each(warn);
     let code = Code { options: &place.options, folder, may_read: &readable(&place) };
-    let passages = code.search(&text, folder, query.limit.into(), &Meter).map_err(Failure::runtime)?;
+    let found = code.search(&text, folder, query.limit.into(), &Meter).map_err(Failure::runtime)?;
+    found.warning.iter().for_each(warn);
     let show = |passage: &Passage| match query.json {
         true => passage.json(&passage.hit.name).to_string(),
         false => format!("{}\n{}\n", passage.heading(&passage.hit.name), passage.hit.text),
     };
-    query.print(passages.iter().map(show))
+    query.print(found.passages.iter().map(show))
 }
 
 /// For `--wait-for-indexing`.
 pub(crate) fn index_now(place: &Place) -> Result<(), Failure> {
     let folder = place.workspace.dir();
     if is_too_wide(folder) {
-        terminal::note(&format!("warning: {} is not a project, so it is not indexed", folder.display()));
+        warn(format!("{} is not a project, so it is not indexed", folder.display()));
         return Ok(());
     }
     Code { options: &place.options, folder, may_read: &readable(place) }
         .index(&Meter)
+        .map(|warning| warning.iter().for_each(warn))
         .map_err(Failure::runtime)
+}
+
+fn warn(warning: impl std::fmt::Display) {
+    terminal::note(&format!("warning: {warning}"));
 }
 
 /// Once in a process. Nothing waits for it but a search, and an exit simply ends it.
@@ -117,8 +123,7 @@ impl Observer for Meter {
             && (done.is_multiple_of(total / 100) || done == total)
             && io::stderr().is_terminal()
         {
-            let text =
-                if done < total { format!("Indexing: {done} of {total} files") } else { String::new() };
+            let text = if done < total { format!("Indexing: {done} of {total}") } else { String::new() };
             let _ = write!(io::stderr(), "\r\x1b[K{text}");
         }
     }

@@ -25,6 +25,6 @@ pub use extensions::{Extensions, Origin, Problem, by_name};
 pub use instructions::{Instructions, Sourcebook};
 pub use json::parse_json;
 pub use layers::{Layer, SettingsError, Source, Sources};
-pub use settings::{ModelChoice, SearchService, Settings};
+pub use settings::{Embeddings, ModelChoice, SearchService, Settings};
 pub use text::{read_text, read_text_from};
 pub use trust::{Withheld, revoke_trust};

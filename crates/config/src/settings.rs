@@ -36,6 +36,7 @@ pub struct Settings {
     pub spec_folder: Option<PathBuf>,
     pub worktree_folder: Option<PathBuf>,
     pub web_search: Option<SearchService>,
+    pub embeddings: Option<Embeddings>,
     pub shield: ShieldSettings,
     /// What the project's settings ask for, and do not get until the user trusts them.
     pub withheld: Option<Withheld>,
@@ -64,6 +65,14 @@ pub struct ModelChoice {
 pub enum SearchService {
     Searxng { url: String },
     Brave { url: Option<String> },
+}
+
+/// The server that code search gets its vectors from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Embeddings {
+    /// With no slash at its end.
+    pub url: String,
+    pub model: String,
 }
 
 impl Settings {
@@ -134,6 +143,8 @@ impl Settings {
         self.shield.take(file)?;
         let services = r#"{"provider": "searxng", "url": "https://..."} or {"provider": "brave"}"#;
         set(&mut self.web_search, file, "webSearch", services, SearchService::of)?;
+        let server = r#"{"url": "http://localhost:11434/v1", "model": "NAME"}"#;
+        set(&mut self.embeddings, file, "embeddings", server, Embeddings::of)?;
         let positive = |value: &Value| value.as_u64().filter(|number| *number > 0);
         for (slot, key) in [
             (&mut self.idle_timeout, "llmIdleTimeout"),
@@ -179,6 +190,15 @@ impl SearchService {
             "brave" => Some(Self::Brave { url }),
             _ => None,
         }
+    }
+}
+
+impl Embeddings {
+    fn of(object: &Value) -> Option<Self> {
+        let text = |key| get(object, key)?.as_str().map(str::trim).filter(|text| !text.is_empty());
+        let url = text("url").filter(|url| url.starts_with("http://") || url.starts_with("https://"))?;
+        let url = url.trim_end_matches('/').trim_end_matches("/embeddings");
+        Some(Self { url: url.into(), model: text("model")?.into() })
     }
 }
 

@@ -266,6 +266,11 @@ impl Grant {
         self.gate.journal().read(|state| state.has_revealed(name))
     }
 
+    /// Tells the user, and not the model.
+    pub fn warn(&self, message: String) {
+        self.gate.warn_once(message);
+    }
+
     pub fn session_id(&self) -> &str {
         self.gate.journal().id()
     }

@@ -33,8 +33,12 @@ fn main() -> Outcome {
 
 /// Prints the peak of its memory, where the system tells.
 fn search(shelf: &Path, folder: &Path) -> Outcome {
-    let hits =
-        Index::new(shelf, &Tree::new(folder, None, &|_| true)).refresh(&())?.search(QUERY, &|_| true, 10)?;
+    let hits = Index::new(shelf, &Tree::new(folder, None, &|_| true)).refresh(&())?.search(
+        QUERY,
+        &|_| true,
+        10,
+        None,
+    )?;
     assert!(!hits.is_empty(), "nothing was found in {}", folder.display());
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     println!("{}", status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("unknown").trim());

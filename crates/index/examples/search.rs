@@ -10,7 +10,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Err("usage: search SHELF FOLDER LIMIT QUERY".into());
     };
     let tree = Tree::new(Path::new(folder), None, &|_| true);
-    for hit in Index::new(Path::new(shelf), &tree).refresh(&())?.search(query, &|_| true, limit.parse()?)? {
+    for hit in
+        Index::new(Path::new(shelf), &tree).refresh(&())?.search(query, &|_| true, limit.parse()?, None)?
+    {
         println!(
             "{}",
             serde_json::json!({"path": hit.name, "start_line": hit.start_line, "symbol": hit.symbol})

@@ -4,6 +4,7 @@ mod catalogue;
 mod chunk;
 mod corpus;
 mod evidence;
+mod meaning;
 mod modules;
 mod query;
 mod rank;
@@ -15,11 +16,13 @@ mod syntax;
 mod terms;
 mod tree;
 mod update;
+mod vectors;
 
 use std::io;
 use std::path::PathBuf;
 
 pub use corpus::{Corpus, Document, Section, Stamp};
+pub use meaning::Embedder;
 pub use rank::Hit;
 pub use snapshot::Snapshot;
 pub use store::{Index, prune};
@@ -27,7 +30,7 @@ pub use tree::Tree;
 
 /// Hears how an update goes, and may stop it.
 pub trait Observer: Sync {
-    /// `done` of the `total` new and changed documents have been read.
+    /// `done` of the `total` new and changed documents have been read, or chunks embedded.
     fn progress(&self, _done: usize, _total: usize) {}
 
     /// What has been read by then is kept.

@@ -3,12 +3,12 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::evidence::Evidence;
+use crate::meaning::Meaning;
 use crate::modules::Modules;
 use crate::query::Query;
 use crate::role::Role;
-use crate::snapshot::Details;
 use crate::terms::Analyzer;
-use crate::{Fallible, Snapshot};
+use crate::{Embedder, Fallible, Snapshot};
 
 // What each kind of evidence counts for, in a phrase and in a report. A document's best chunk counts for 1.
 const TEXT: [f32; 2] = [0.7, 1.2];
@@ -17,6 +17,7 @@ const DEFINITIONS: [f32; 2] = [0.8, 0.25];
 const WORDING: [f32; 2] = [0.2, 0.3];
 const IMPORTS: [f32; 2] = [0.2, 0.15];
 const MENTIONS: f32 = 0.5;
+const MEANING: f32 = 0.4;
 /// More happens in a larger file, which BM25 takes pains to ignore. This is the power of its count of chunks.
 const SIZE: f32 = 0.03;
 /// What is left of the score of a document that is not source, unless the query asks for its kind.
@@ -27,6 +28,8 @@ const REPEAT: f32 = 0.7;
 /// How many documents are read, and how many chunks of each.
 const READ_DOCUMENTS: usize = 30;
 const READ_CHUNKS: usize = 3;
+/// How many documents are sure to be compared by meaning.
+const EMBEDDED_DOCUMENTS: usize = 12;
 const IMPORTERS: usize = 10;
 
 /// A chunk that was found.
@@ -54,39 +57,36 @@ struct Candidate {
     score: f32,
 }
 
-impl Candidate {
-    fn excerpt(&self, details: &Details) -> String {
-        self.text.lines().skip(details.lines.start).take(details.lines.len()).collect::<Vec<_>>().join("\n")
-    }
-}
-
 pub(crate) fn search(
     index: &Snapshot<'_>,
-    query: &str,
+    text: &str,
     admits: &dyn Fn(&str) -> bool,
     limit: usize,
+    embedder: Option<&dyn Embedder>,
 ) -> Fallible<Vec<Hit>> {
     let mut analyzer = Analyzer::default();
-    let query = Query::parse(query, &mut analyzer);
+    let query = Query::parse(text, &mut analyzer);
     let modules = Modules::new(index.documents.iter().map(|entry| entry.name.as_str()));
     let evidence = Evidence::gather(index, &query, &modules, &mut analyzer)?;
-    let ranker = Ranker { index, query: &query, evidence: &evidence };
+    let ranker = Ranker { index, query: &query, evidence: &evidence, admits };
 
     let mut scores = ranker.match_documents();
     ranker.follow_imports(&mut scores, &modules)?;
-    let scores = scores.iter().enumerate().map(|(document, score)| score * ranker.prior(document));
-    let is_within = |(document, _): &(usize, f32)| admits(&index.documents[*document].name);
-    let read = |(document, score): (usize, f32)| {
-        let text = index.corpus.read(&index.documents[document].name)?.text;
-        Some(Candidate { document, text, chunks: ranker.match_chunks(document), score })
-    };
-    let mut candidates: Vec<_> = best_first(scores.enumerate().filter(is_within))
-        .into_iter()
-        .filter_map(read)
+    (0..).zip(&mut scores).for_each(|(document, score)| *score *= ranker.prior(document));
+    let ranked = best_first(scores.iter().copied().enumerate()).into_iter();
+    let mut candidates: Vec<_> = ranked
+        .filter_map(|(document, score)| ranker.read(document, score))
         .take(limit.max(READ_DOCUMENTS))
         .collect();
     let closely = candidates.len().min(READ_DOCUMENTS);
     ranker.compare_wording(&mut candidates[..closely], &mut analyzer)?;
+    if let Some(embedder) = embedder {
+        let needed =
+            candidates.iter().take(EMBEDDED_DOCUMENTS).map(|candidate| candidate.chunks[0].0).collect();
+        if let Some(likeness) = Meaning::open(index, embedder).compare(text, needed)? {
+            ranker.compare_meaning(&mut candidates, &scores, &likeness);
+        }
+    }
     ranker.hits(&candidates, limit)
 }
 
@@ -94,6 +94,7 @@ struct Ranker<'a> {
     index: &'a Snapshot<'a>,
     query: &'a Query,
     evidence: &'a Evidence,
+    admits: &'a dyn Fn(&str) -> bool,
 }
 
 impl Ranker<'_> {
@@ -150,6 +151,16 @@ impl Ranker<'_> {
         Ok(())
     }
 
+    fn read(&self, document: usize, score: f32) -> Option<Candidate> {
+        let name = Some(&self.index.documents[document].name).filter(|name| (self.admits)(name))?;
+        Some(Candidate {
+            document,
+            text: self.index.corpus.read(name)?.text,
+            chunks: self.match_chunks(document),
+            score,
+        })
+    }
+
     fn match_chunks(&self, document: usize) -> Vec<(usize, f32)> {
         let Evidence { chunk_text, chunk_definitions, .. } = self.evidence;
         let chunks = self.index.chunks_of(document);
@@ -171,7 +182,7 @@ impl Ranker<'_> {
         let mut matches = Vec::new();
         for candidate in candidates.iter().filter(|_| !wanted.is_empty()) {
             let score = |(chunk, _): &(usize, f32)| {
-                let text = analyzer.stems(&candidate.excerpt(&self.index.details(*chunk)?));
+                let text = analyzer.stems(&self.index.details(*chunk)?.excerpt(&candidate.text));
                 let stems: Vec<_> = text.split_whitespace().collect();
                 let mut seen = HashSet::default();
                 let runs = stems.windows(2).chain(stems.windows(3));
@@ -193,6 +204,33 @@ impl Ranker<'_> {
         Ok(())
     }
 
+    /// Rewards the documents with a chunk close to the query in meaning, and brings in those that words missed.
+    fn compare_meaning(&self, candidates: &mut Vec<Candidate>, scores: &[f32], likeness: &[Option<f32>]) {
+        let closest = |document: usize| {
+            let chunks = self.index.chunks_of(document).filter_map(|chunk| Some((chunk, likeness[chunk]?)));
+            Some((document, chunks.max_by(|a, b| a.1.total_cmp(&b.1))?))
+        };
+        let admitted =
+            (0..scores.len()).filter(|document| (self.admits)(&self.index.documents[*document].name));
+        let mut closest = best_first(
+            admitted.filter_map(closest).map(|(document, (chunk, like))| ((document, chunk), like)),
+        );
+        closest.truncate(EMBEDDED_DOCUMENTS);
+        // Models differ in their range of cosines, so only the spread among the best counts.
+        let (Some((_, best)), Some((_, last))) = (closest.first().copied(), closest.last().copied()) else {
+            return;
+        };
+        for ((document, chunk), like) in closest.into_iter().filter(|(_, like)| *like > last) {
+            if candidates.iter().all(|candidate| candidate.document != document) {
+                let newcomer = self.read(document, scores[document]);
+                candidates.extend(newcomer.map(|found| Candidate { chunks: vec![(chunk, 1.0)], ..found }));
+            }
+            if let Some(candidate) = candidates.iter_mut().find(|candidate| candidate.document == document) {
+                candidate.score += MEANING * self.prior(document) * (like - last) / (best - last);
+            }
+        }
+    }
+
     fn hits(&self, candidates: &[Candidate], limit: usize) -> Fallible<Vec<Hit>> {
         let chunks = candidates.iter().flat_map(|candidate| {
             let scale = candidate.score / candidate.chunks[0].1;
@@ -206,7 +244,7 @@ impl Ranker<'_> {
                 name: self.index.documents[candidate.document].name.clone(),
                 start_line: details.lines.start + 1,
                 end_line: details.lines.end,
-                text: candidate.excerpt(&details),
+                text: details.excerpt(&candidate.text),
                 symbol: Some(details.symbol).filter(|symbol| !symbol.is_empty()),
                 score,
             })

@@ -11,8 +11,9 @@ use tantivy::schema::{Field, IndexRecordOption, Value};
 use tantivy::{DocAddress, ReloadPolicy, Searcher, TantivyDocument, Term};
 
 use crate::catalogue::{Catalogue, Entry};
+use crate::meaning::Meaning;
 use crate::store::{BODY, DETAILS};
-use crate::{Corpus, Error, Fallible, Hit, damaged, rank};
+use crate::{Corpus, Embedder, Error, Fallible, Hit, Observer, damaged, rank};
 
 const DELETED: u32 = u32::MAX;
 
@@ -24,6 +25,12 @@ pub(crate) struct Details {
     pub(crate) symbol: String,
     /// The document's, on its first chunk.
     pub(crate) imports: Vec<String>,
+}
+
+impl Details {
+    pub(crate) fn excerpt(&self, document: &str) -> String {
+        document.lines().skip(self.lines.start).take(self.lines.len()).collect::<Vec<_>>().join("\n")
+    }
 }
 
 /// A fresh index, ready for any number of searches.
@@ -103,9 +110,21 @@ impl<'a> Snapshot<'a> {
         query: &str,
         admits: &dyn Fn(&str) -> bool,
         limit: usize,
+        embedder: Option<&dyn Embedder>,
     ) -> Result<Vec<Hit>, Error> {
-        rank::search(self, query, admits, limit)
-            .map_err(|error| Error::Unusable { folder: self.folder.clone(), reason: error.to_string() })
+        rank::search(self, query, admits, limit, embedder).map_err(|error| self.unusable(&error))
+    }
+
+    /// Embeds the chunks that have no vector yet. It holds no lock, so searches go on meanwhile.
+    ///
+    /// # Errors
+    /// The vectors cannot be saved.
+    pub fn fill(&self, embedder: &dyn Embedder, observer: &dyn Observer) -> Result<(), Error> {
+        Meaning::open(self, embedder).fill(observer).map_err(|error| self.unusable(&error))
+    }
+
+    fn unusable(&self, reason: &dyn std::fmt::Display) -> Error {
+        Error::Unusable { folder: self.folder.clone(), reason: reason.to_string() }
     }
 
     pub(crate) fn chunks_of(&self, document: usize) -> Range<usize> {

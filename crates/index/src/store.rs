@@ -16,6 +16,7 @@ use crate::{Corpus, Error, Fallible, Observer, Snapshot, Stamp, damaged, update}
 /// Raise it with any change to the schema, the catalogue, the chunks or the terms.
 const FORMAT: u32 = 1;
 const POSTINGS: &str = "postings";
+pub(crate) const VECTORS: &str = "vectors";
 const MEMO: &str = "memo";
 const LOCK: &str = "lock";
 const LOCK_POLL: Duration = Duration::from_millis(10);
@@ -123,7 +124,10 @@ pub fn prune(shelf: &Path) {
             && lock.try_lock().is_ok()
         {
             // What cannot be removed shows in the caller's count of the disk.
-            let _ = (fs::remove_dir_all(folder.join(POSTINGS)), fs::remove_file(folder.join(MEMO)));
+            let _ = (
+                [POSTINGS, VECTORS].map(|name| fs::remove_dir_all(folder.join(name))),
+                fs::remove_file(folder.join(MEMO)),
+            );
         }
     }
 }

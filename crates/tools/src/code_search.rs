@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::arguments::{Arguments, Names};
 use crate::blocking::{self, Worked};
 use crate::declaration::{description, integer, spec, string};
-use crate::retrieval::{Code, Passage, Watch, pack};
+use crate::retrieval::{Code, Found, Passage, Watch, pack};
 
 pub(crate) const QUERY: Names = &["query", "information_request"];
 pub(crate) const USUAL_LIMIT: usize = 10;
@@ -65,7 +65,8 @@ fn run(query: &str, path: &Path, limit: usize, grant: &Grant) -> Worked {
         .into());
     }
     let code = Code { options: grant.options(), folder, may_read: &grant.may_read() };
-    let passages = code.search(query, path, limit, &Watch(grant))?;
+    let Found { passages, warning } = code.search(query, path, limit, &Watch(grant))?;
+    warning.into_iter().for_each(|warning| grant.warn(warning));
     if grant.in_script() {
         let results: Vec<_> =
             passages.iter().map(|passage| passage.json(&workspace.show(&passage.file))).collect();

@@ -1,10 +1,11 @@
 //! The searches that tools and commands share: of a folder's code, and of its conversations.
 
 mod code;
+mod endpoint;
 mod history;
 mod transcript;
 
-pub use code::{Code, Passage};
+pub use code::{Code, Found, Passage};
 pub use history::{Detail, History, Recollection};
 
 use drover_engine::Grant;
@@ -19,7 +20,7 @@ pub(crate) struct Watch<'a>(pub(crate) &'a Grant);
 impl Observer for Watch<'_> {
     fn progress(&self, done: usize, total: usize) {
         if total >= NOTICEABLE_FILES && done % (total / 10) == 1 {
-            self.0.printed().push(format!("Indexing: {done} of {total} files\n"));
+            self.0.printed().push(format!("Indexing: {done} of {total}\n"));
         }
     }
 

@@ -1,5 +1,7 @@
 //! Code search and history search: what is found, what is left out, and how the index stays right.
 
+mod embeddings;
+
 use std::fs;
 use std::path::PathBuf;
 

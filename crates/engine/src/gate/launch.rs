@@ -15,7 +15,7 @@ use crate::authority::Visit;
 use crate::{Gate, Output, SandboxState, lock, questions};
 
 /// Keys that drover itself reads, beside the providers'.
-const OTHER_KEYS: [&str; 1] = ["BRAVE_API_KEY"];
+const OTHER_KEYS: [&str; 2] = ["BRAVE_API_KEY", "DROVER_EMBEDDINGS_API_KEY"];
 const GO_ON: &str = "Go on without it. Unknown programs will ask";
 const STAY_PUT: &str = "Run no commands";
 

@@ -6,6 +6,8 @@ use drover_engine::Options;
 use drover_index::{Error, Hit, Index, Observer, Tree};
 use serde_json::{Value, json};
 
+use super::endpoint::Endpoint;
+
 /// A folder, and what of it the caller may read.
 pub struct Code<'a> {
     pub options: &'a Options,
@@ -19,11 +21,25 @@ pub struct Passage {
     pub hit: Hit,
 }
 
+/// What a search gives.
+pub struct Found {
+    pub passages: Vec<Passage>,
+    /// Why the embeddings that the settings ask for were not used.
+    pub warning: Option<String>,
+}
+
 impl Code<'_> {
+    /// Builds the lexical index, and then the vectors if the settings ask for them. Gives a warning if those fail.
+    ///
     /// # Errors
     /// It was interrupted, or the index cannot be written.
-    pub fn index(&self, observer: &dyn Observer) -> Result<(), Error> {
-        self.with_index(|index| index.refresh(observer).map(drop))
+    pub fn index(&self, observer: &dyn Observer) -> Result<Option<String>, Error> {
+        let endpoint = Endpoint::configured(self.options, observer);
+        self.with_index(|index| {
+            let snapshot = index.refresh(observer)?;
+            endpoint.iter().try_for_each(|endpoint| snapshot.fill(endpoint, observer))
+        })?;
+        Ok(endpoint.and_then(Endpoint::warning))
     }
 
     /// The best passages in `within`, which is the folder or something under it.
@@ -36,11 +52,16 @@ impl Code<'_> {
         within: &Path,
         limit: usize,
         observer: &dyn Observer,
-    ) -> Result<Vec<Passage>, Error> {
+    ) -> Result<Found, Error> {
         let within = within.strip_prefix(self.folder).unwrap_or(within);
         let admits = |name: &str| Path::new(name).starts_with(within);
-        let hits = self.with_index(|index| index.refresh(observer)?.search(query, &admits, limit))?;
-        Ok(hits.into_iter().map(|hit| Passage { file: self.folder.join(&hit.name), hit }).collect())
+        let endpoint = Endpoint::configured(self.options, observer);
+        let embedder = endpoint.as_ref().map(|endpoint| endpoint as _);
+        let hits =
+            self.with_index(|index| index.refresh(observer)?.search(query, &admits, limit, embedder))?;
+        let passages =
+            hits.into_iter().map(|hit| Passage { file: self.folder.join(&hit.name), hit }).collect();
+        Ok(Found { passages, warning: endpoint.and_then(Endpoint::warning) })
     }
 
     fn with_index<T>(&self, work: impl FnOnce(&Index<'_>) -> T) -> T {

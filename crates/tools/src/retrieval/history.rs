@@ -89,7 +89,7 @@ impl<'a> History<'a> {
             let updated = stored.updated.try_into().unwrap_or_default();
             Some(Recollection { session_id: stored.id.clone(), title, updated, turn, role, text })
         };
-        let hits = index.search(query, &|name| Some(name) != asking, wanted)?;
+        let hits = index.search(query, &|name| Some(name) != asking, wanted, None)?;
         Ok(hits.into_iter().filter_map(recollect).take(limit).collect())
     }
 }
