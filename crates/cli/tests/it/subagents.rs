@@ -192,7 +192,12 @@ fn context_gathering_uses_the_light_model_and_its_claims_are_checked() {
         (&child.body["model"], &child.body["reasoning"]["effort"]),
         (&json!("gpt-6-luna"), &json!("low"))
     );
-    assert!(child.tool_names().iter().all(|name| ["Read", "Glob", "Grep", "LS"].contains(&name.as_str())));
+    assert!(
+        child
+            .tool_names()
+            .iter()
+            .all(|name| ["Read", "Glob", "Grep", "CodeSearch", "LS"].contains(&name.as_str()))
+    );
     assert_lacks(&child.body.to_string(), "house rule");
     ["a.rs was never opened", "ghost.rs is not a file", "0 search(es)"]
         .iter()
