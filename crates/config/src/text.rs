@@ -19,7 +19,8 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 /// # Errors
 /// It cannot be read, or is larger than 16 MB.
 pub fn read_text_from(source: impl Read) -> io::Result<String> {
-    let mut bytes = Vec::new();
+    // Hundreds of skills are read at each start, and most fit in one call.
+    let mut bytes = Vec::with_capacity(16 << 10);
     source.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > LARGEST_FILE {
         return Err(io::Error::other("it is larger than 16 MB"));
