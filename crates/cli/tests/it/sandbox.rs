@@ -4,6 +4,7 @@
 //! further into what each limit holds against, and run cargo, npm and pip.
 
 mod exits;
+mod extensions;
 mod files;
 mod network;
 mod start;
