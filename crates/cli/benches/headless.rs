@@ -1,6 +1,6 @@
 //! What the harness itself costs: time, memory, and the tokens that Script mode saves.
 //!
-//! Run with `cargo bench -p drover-cli`. The model is a scripted server on loopback. Linux only.
+//! Run with `cargo bench -p drover-cli --bench headless [PART]`. The model is a scripted server on loopback. Linux only.
 
 use std::fs;
 use std::process::Stdio;
@@ -16,6 +16,20 @@ const TURNS: usize = 200;
 const FILES: usize = 500;
 
 fn main() {
+    let parts = [
+        ("turns", turns as fn()),
+        ("extensions", extensions),
+        ("script", script_against_direct),
+        ("checkpoints", checkpoints),
+    ];
+    let wanted = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    parts
+        .iter()
+        .filter(|(name, _)| wanted.as_ref().is_none_or(|wanted| wanted == name))
+        .for_each(|(_, part)| part());
+}
+
+fn turns() {
     println!("| Model | Start to request | Last byte to exit | Turns 1-10 | Turns 191-200 | Peak memory |");
     println!("|---|---|---|---|---|---|");
     for model in MODELS {
@@ -25,9 +39,6 @@ fn main() {
             "| `{model}` | {start:.1} ms | {exit:.1} ms | {early:.1} ms | {late:.1} ms | {peak_mb:.1} MB |"
         );
     }
-    extensions();
-    script_against_direct();
-    checkpoints();
 }
 
 /// What 200 skills and 300 MCP tools add to start-up. The runs alternate, so that both meet the same load,
@@ -155,12 +166,14 @@ fn script_against_direct() {
         "\n| {FILES} files read and filtered | Requests | Result tokens in the context | Bytes sent | Time |"
     );
     println!("|---|---|---|---|---|");
-    for (label, steps) in [
-        ("One script", vec![Step::call("Script", json!({"code": code}))]),
-        ("Direct calls, 20 a reply", direct),
+    for (label, steps, mark) in [
+        ("One script", vec![Step::call("Script", json!({"code": code}))], ".py"),
+        ("Direct calls, 20 a reply", direct, "FIXME"),
     ] {
         let project =
             Project::new(DROVER, ModelServer::start(steps.into_iter().chain([Step::text("Done.")])));
+        // The direct calls would otherwise be cut short by a compaction.
+        project.write(project.drover_home().join("settings.json"), r#"{"compactionTokenLimit": 900000}"#);
         for number in 0..FILES {
             let function =
                 |n| format!("def step_{number}_{n}(value):\n    return value * {n} + {number}\n\n");
@@ -170,7 +183,7 @@ fn script_against_direct() {
         let (started, ended) = timed(&project, &[]);
         let requests = project.requests();
         let results = project.results().concat();
-        assert!(results.contains(&name(457)));
+        assert_eq!(results.matches(mark).count(), FILES / 50);
         let sent: usize = requests.iter().map(|request| request.raw.len()).sum();
         let took = (ended - started).as_millis();
         println!("| {label} | {} | {} | {sent} | {took} ms |", requests.len(), tokens(&results));
