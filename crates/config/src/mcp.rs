@@ -101,8 +101,16 @@ pub struct OAuth {
 
 impl Servers {
     pub fn gather(settings: &Settings, lookup: Lookup) -> Self {
-        let mut servers = Self::default();
+        let (mut servers, mut broken) = (Self::default(), Vec::<(String, &Layer)>::new());
         for layer in settings.layers() {
+            for key in ["allowedMcpServers", "deniedMcpServers"]
+                .into_iter()
+                .filter(|key| get(&layer.value, key).is_some())
+            {
+                servers
+                    .problems
+                    .push(layer.problem(key, format!("`{key}` has no effect. Use `mcpPolicy.allowlist`")));
+            }
             let entries = match get(&layer.value, KEY) {
                 Some(Value::Object(entries)) => entries,
                 Some(_) => {
@@ -117,12 +125,22 @@ impl Servers {
                 let about = |words: String| layer.problem(name, format!("the MCP server {name} {words}"));
                 match read {
                     Ok(server) => {
-                        let server = servers.place(server);
+                        let mut server = servers.place(server);
+                        // The stronger entry may have been meant to hold this one back.
+                        let stronger =
+                            broken.iter().find(|(label, _)| label.eq_ignore_ascii_case(&server.label));
+                        if let Some((_, layer)) = stronger.filter(|_| server.standing == Standing::Enabled) {
+                            server.standing =
+                                Standing::Blocked(format!("its entry in {} is broken", layer.path.display()));
+                        }
                         let is_used = server.standing == Standing::Enabled;
                         servers.problems.extend(notes.into_iter().filter(|_| is_used).map(about));
                         servers.all.push(server);
                     }
-                    Err(reason) => servers.problems.push(about(format!("is left out: {reason}"))),
+                    Err(reason) => {
+                        servers.problems.push(about(format!("is left out: {reason}")));
+                        broken.extend(names::server(name).map(|label| (label, layer)));
+                    }
                 }
             }
         }
@@ -182,13 +200,18 @@ impl Server {
         let list =
             |key| Ok::<Vec<String>, String>(texts(entry, key)?.into_iter().map(str::to_owned).collect());
         let is_off = flag(entry, "disabled")? == Some(true) || flag(entry, "enabled")? == Some(false);
+        let lists = [DISABLED, "disabledMcpjsonServers"];
         let turned_off = |layer: &&Layer| {
-            let lists =
-                [DISABLED, "disabledMcpjsonServers"].map(|key| texts(&layer.value, key).unwrap_or_default());
-            lists.concat().contains(&name)
+            lists.iter().flat_map(|key| texts(&layer.value, key)).flatten().any(|off| off == name)
         };
+        // A list that cannot be read may have been meant for any server.
+        let unreadable = |layer: &Layer| {
+            lists.iter().find_map(|key| Some(layer.fault(texts(&layer.value, key).err()?).to_string()))
+        };
+        let objection = allowlist::objection(settings.layers(), &transport)
+            .or_else(|| settings.layers().iter().find_map(unreadable));
         let switch = settings.layers().iter().find(turned_off).or(Some(layer).filter(|_| is_off));
-        let standing = match (allowlist::objection(settings.layers(), &transport), switch) {
+        let standing = match (objection, switch) {
             (Some(reason), _) => Standing::Blocked(reason),
             (None, Some(layer)) if layer.source == Source::Managed => {
                 Standing::Blocked(format!("{} turns it off", layer.path.display()))

@@ -1,6 +1,7 @@
 //! `mcpPolicy`: which addresses and commands may be servers. A name proves nothing, so it is never what is matched.
 
 use drover_policy::wildcard;
+use serde_json::Value;
 use url::Url;
 
 use super::Transport;
@@ -15,6 +16,15 @@ pub(super) fn objection(layers: &[Layer], transport: &Transport) -> Option<Strin
         let allows = || {
             if at(&layer.value, "mcpPolicy").is_some_and(|policy| !policy.is_object()) {
                 return Err("`mcpPolicy` must be an object".to_owned());
+            }
+            let mut keys = at(&layer.value, "mcpPolicy")
+                .and_then(Value::as_object)
+                .into_iter()
+                .flat_map(|policy| policy.keys());
+            if let Some(key) =
+                keys.find(|key| !["enabled", "allowlist"].iter().any(|known| key.eq_ignore_ascii_case(known)))
+            {
+                return Err(format!("`mcpPolicy` has `{key}`, but takes only `enabled` and `allowlist`"));
             }
             let is_on = flag(&layer.value, "mcpPolicy.enabled")?.unwrap_or(at(&layer.value, LIST).is_some());
             Ok(!is_on || texts(&layer.value, LIST)?.iter().any(|entry| covers(entry, transport)))
@@ -37,11 +47,24 @@ fn covers(entry: &str, transport: &Transport) -> bool {
         Transport::Stdio(_) if entry.starts_with("*.") => false,
         Transport::Stdio(program) => shlex::split(entry).is_some_and(|words| {
             let fits = |(pattern, word): (&String, &String)| {
-                pattern == word || wildcard(pattern, word) && !word.split('/').any(|part| part == "..")
+                let matches = match pattern.strip_suffix("@*") {
+                    Some(package) => word
+                        .rsplit_once('@')
+                        .is_some_and(|(name, version)| wildcard(package, name) && is_version(version)),
+                    None => wildcard(pattern, word),
+                };
+                pattern == word || matches && !word.split('/').any(|part| part == "..")
             };
             (1..=program.words.len()).contains(&words.len()) && words.iter().zip(&program.words).all(fits)
         }),
     }
+}
+
+/// After `@`, npm also takes another package, a repository, a folder or an archive.
+fn is_version(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '^')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-+^".contains(c))
+        && ![".tgz", ".tar", ".gz"].iter().any(|ending| text.to_ascii_lowercase().ends_with(ending))
 }
 
 fn covers_url(entry: &str, url: &Url) -> bool {

@@ -32,7 +32,12 @@ pub fn tool(label: &str, name: &str) -> String {
 /// A name that depends on this tool alone, and that no other has.
 pub fn distinct(label: &str, name: &str) -> String {
     let prefix = prefix(label);
-    format!("{prefix}{}", marked(&plain(name), name, LONGEST.saturating_sub(prefix.len())))
+    let (plain, room) = (plain(name), LONGEST.saturating_sub(prefix.len()));
+    // Both ends stay, so that a rule such as `drop_*` or `*_delete` still takes it.
+    let end = &plain[plain.len().saturating_sub(room.saturating_sub(DIGEST + 2) / 2)..];
+    let separator = if end.is_empty() || end.starts_with('_') { "" } else { "_" };
+    let end = if end.ends_with("__") { String::new() } else { format!("{separator}{end}") };
+    format!("{prefix}{}{end}", marked(&plain, name, room - end.len()))
 }
 
 /// The server's label and the tool's part of a name.

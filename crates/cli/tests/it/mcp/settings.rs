@@ -141,6 +141,56 @@ fn the_managed_allowlist_holds_against_every_layer_below_it() {
 }
 
 #[test]
+fn a_restriction_that_cannot_be_read_holds_the_server_back() {
+    let (server, project) = (server(&["t"]), project([]));
+    configure(&project, json!({"mcpServers": {"db": server.http()}}));
+    for stronger in [
+        json!({"mcpServers": {"db": {"disabled": true}}}),
+        json!({"disabledMcpServers": ["db", 1]}),
+        json!({"disabledMcpServers": {"db": true}}),
+        json!({"mcpPolicy": {"allow": ["node"]}}),
+    ] {
+        project.write("named.json", stronger.to_string());
+        assert_eq!(statuses(&listed(&project, &["--settings", "named.json"])), ["db blocked"], "{stronger}");
+    }
+    project.write("named.json", r#"{"deniedMcpServers": []}"#);
+    assert_has(&project.drover(&["doctor", "--settings", "named.json"]).stdout, "has no effect");
+}
+
+#[test]
+fn a_star_for_a_packages_version_takes_only_versions() {
+    let project = project([]);
+    for (version, blocked) in [
+        ("latest", false),
+        ("1.2.0-rc.1", false),
+        ("npm:other@1", true),
+        ("file:x", true),
+        ("a/b", true),
+        ("x.tgz", true),
+    ] {
+        let server = json!({"command": "true", "args": [format!("@a/kit@{version}")]});
+        configure(
+            &project,
+            json!({"mcpServers": {"s": server}, "mcpPolicy": {"allowlist": ["true @a/kit@*"]}}),
+        );
+        assert_eq!(listed(&project, &[])[0]["status"] == "blocked", blocked, "{version}");
+    }
+}
+
+#[test]
+fn a_rule_on_either_end_of_a_name_takes_it_when_it_is_shortened() {
+    let name = format!("drop_{}_delete", "long".repeat(20));
+    let (server, project) = (server(&[&name]), project([]));
+    project.write("call.js", format!("await tools.{}({{}})", drover_config::mcp::names::tool("db", &name)));
+    for (rule, runs) in [("mcp__db__*_delete", false), ("mcp__db__drop_*", false), ("mcp__db__*_other", true)]
+    {
+        configure(&project, json!({"mcpServers": {"db": server.http()}, "permissions": {"deny": [rule]}}));
+        project.drover(&["script", "run", "call.js", "--auto", "high"]);
+        assert_eq!(!server.received("tools/call").is_empty(), runs, "{rule}");
+    }
+}
+
+#[test]
 fn a_server_that_must_be_confined_does_not_run_without_a_sandbox() {
     let (server, project) = (server(&["t"]), project([]));
     for (own, all) in [(true, false), (false, true)] {
