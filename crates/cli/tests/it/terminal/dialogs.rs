@@ -114,17 +114,18 @@ fn words_that_are_typed_at_a_dialog_go_to_the_draft_and_do_not_answer_it() {
     let project = project([shell("mkdir made"), done()]);
     project.write(".drover/settings.json", r#"{"commandAllowlist": ["mkdir"]}"#);
     let terminal = launch(command(&project, &["--auto", "off", "Go"]));
-    terminal.sees("Do you trust").press("say ").press(&ctrl('o')).sees("Transcript").press("q");
-    terminal.loses("Transcript").sees("Do you trust").press("2");
-    terminal
-        .sees("May drover")
-        .press("any day")
-        .paste(" now")
-        .press(&ctrl('o'))
-        .sees("Transcript")
-        .press("q");
-    terminal.loses("Transcript").sees("May drover").press(ENTER).sees("You have a draft");
-    terminal.press(ESC).finishes("❯ say any day now");
+    // The draft shows only for a moment, so it is looked for in all that the terminal was sent.
+    let comes_back = |title: &str, draft: &str| {
+        terminal.until(title, |screen| {
+            screen.received(draft) > 0
+                && screen.visible().contains(title)
+                && !screen.visible().contains(draft)
+        })
+    };
+    terminal.sees("Do you trust").press("say so");
+    comes_back("Do you trust", "say so").press("2").sees("May drover").press(" any day").paste(" now");
+    comes_back("May drover", "day now").press(ENTER).sees("You have a draft");
+    terminal.press(ESC).finishes("❯ say so any day now");
     assert!(!project.path("made").exists());
 }
 
