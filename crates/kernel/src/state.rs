@@ -206,7 +206,7 @@ impl State {
             Event::Spent(spend) => self.turn.iter_mut().for_each(|turn| turn.spend(spend)),
             Event::SpecStarted { then_model } => self.after_spec = Some(then_model.clone()),
             Event::SpecEnded => self.after_spec = None,
-            Event::Renamed { .. } => {}
+            Event::Renamed { .. } | Event::Routed(_) | Event::FailedOver(_) => {}
             Event::CompactionAsked { instructions } => {
                 self.compaction.asked = Some(instructions.clone());
                 self.turn.get_or_insert_default();

@@ -104,7 +104,11 @@ impl Turn {
             NoticeKind::RejectedCall => self.empty_replies += 1,
             NoticeKind::InvalidOutput => self.invalid_answers += 1,
             NoticeKind::UnmadeCall => self.told_of_unmade_call = true,
-            NoticeKind::Repeating | NoticeKind::EmptyReply | NoticeKind::CutReply | NoticeKind::Hook => {}
+            NoticeKind::Repeating
+            | NoticeKind::EmptyReply
+            | NoticeKind::CutReply
+            | NoticeKind::Hook
+            | NoticeKind::FailedCheck => {}
         }
     }
 

@@ -24,6 +24,9 @@ pub struct Request<'a> {
 pub struct Setup {
     /// `provider/id`.
     pub model: String,
+    /// What the user chose, when that is not `model`: `auto`, or a model whose provider has failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stands_for: Option<String>,
     pub profile: String,
     /// The model's own default when absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Call, Fact, FileChange, Image, Job, NoticeKind, Outcome, Prompt, Question, Reply, Setup, Spend,
-    StopCause, Summary,
+    Answer, Call, Fact, Failover, FileChange, Image, Job, NoticeKind, Outcome, Prompt, Question, Reply,
+    Route, Setup, Spend, StopCause, Summary,
 };
 
 /// The version of the log format that this crate writes.
@@ -54,6 +54,10 @@ pub enum Event {
     },
     /// drover told the model something.
     Noticed { kind: NoticeKind, text: String },
+    /// The router chose the model.
+    Routed(Route),
+    /// The model was changed because its provider failed.
+    FailedOver(Failover),
     /// The model replied.
     Replied {
         reply: Arc<Reply>,

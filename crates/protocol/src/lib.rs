@@ -12,6 +12,7 @@ mod extension;
 mod mcp;
 mod reply;
 mod report;
+mod route;
 mod service;
 mod turn;
 mod work;
@@ -25,6 +26,7 @@ pub use extension::{Extension, ExtensionKind, PluginDeed, PluginOutline, PluginR
 pub use mcp::{McpAction, McpPrompt, McpServer, McpStatus, McpTool};
 pub use reply::{Call, CallInput, Finish, Reply, Usage};
 pub use report::{Check, ContextUse, FileDiff, ProviderOffer, Query, Report, SessionOutline};
+pub use route::{Failover, Price, Route, RouteCause, Surcharge};
 pub use service::{ClientMessage, Opening, Sandboxing, ServerMessage, Status};
 pub use turn::{Limits, NoticeKind, Prompt, Spend, StopCause, Summary};
 pub use work::{Answer, Fact, Job, Outcome, Question, Todo, TodoStatus};

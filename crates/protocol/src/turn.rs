@@ -46,6 +46,8 @@ pub enum NoticeKind {
     InvalidOutput,
     /// A hook wants the turn to go on.
     Hook,
+    /// The work does not pass `router.verify`.
+    FailedCheck,
 }
 
 /// Why a turn ended.
@@ -90,7 +92,7 @@ pub struct Summary {
 /// What one source of requests used.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spend {
-    /// `main`, `compaction`, `web search`, `shield`, or a subagent's id.
+    /// `main`, `compaction`, `web search`, `shield`, `router`, or a subagent's id.
     pub source: String,
     pub usage: Usage,
     pub cost_usd: f64,
