@@ -9,7 +9,7 @@ mod report;
 use std::path::PathBuf;
 
 use drover_config::Settings;
-use drover_engine::{Gate, Journal, Saving, Session, Store, Stored, WORKTREE_TAG};
+use drover_engine::{Gate, Saving, Session, Store, Stored, WORKTREE_TAG};
 use drover_host::worktree::{self, Closed, Worktree};
 use drover_protocol::{Limits, Operation, Prompt};
 
@@ -66,7 +66,7 @@ async fn execute(
 ) -> Result<Exit, Failure> {
     let saving = if args.session.no_save { Saving::Off } else { Saving::On };
     let place = Place::new(dir, &args.authority, settings, saving)?;
-    let store = Store::new(&place.options.home);
+    let store = Store::new(&place.options.home).used_by("non-interactive-cli", None);
     let earlier = earlier_session(&args.session, &store, &place)?;
     let (toolbox, more_tools) = tools::choose(&args.tools)?;
     let streamed = args.input_format == InputFormat::StreamJson;
@@ -121,7 +121,7 @@ async fn execute(
         }
         (Some((_, journal)), _) => journal,
         (None, Saving::On) => store.create(dir, tags)?,
-        (None, Saving::Off) => Journal::unsaved(dir),
+        (None, Saving::Off) => store.unsaved(dir),
     };
 
     let usual = Prompt {

@@ -108,7 +108,7 @@ fn earlier(args: &Interactive, place: &Place) -> Result<Option<Stored>, Failure>
         fork: args.fork.clone(),
         ..SessionFlags::default()
     };
-    let store = Store::new(&place.options.home);
+    let store = Store::new(&place.options.home).used_by("terminal-ui", None);
     Ok(match exec::earlier_session(&flags, &store, place)? {
         Some(original) if args.fork.is_some() => {
             Some(store.fork(&original, place.workspace.dir(), Vec::new())?)

@@ -269,5 +269,14 @@ impl Inner {
 pub(crate) fn new_header(cwd: &Path, tags: Vec<String>) -> Header {
     let id = uuid::Uuid::new_v4().to_string();
     let cwd = cwd.to_string_lossy().into_owned();
-    Header { format: FORMAT, cache_key: id.clone(), id, cwd, forked_from: None, tags }
+    Header {
+        format: FORMAT,
+        cache_key: id.clone(),
+        id,
+        cwd,
+        forked_from: None,
+        tags,
+        client: String::new(),
+        user: None,
+    }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use drover_host::Workspace;
-use drover_protocol::{Entry, Event, Fact, Header};
+use drover_protocol::{Entry, Event, Fact, Header, OWNER};
 
 use crate::blobs::Blobs;
 use crate::journal::{Journal, LogError, new_header};
@@ -27,6 +27,8 @@ pub(crate) const AGENTS: &str = "agents";
 #[derive(Debug, Clone)]
 pub struct Store {
     root: PathBuf,
+    client: String,
+    user: Option<String>,
 }
 
 /// A session on disk.
@@ -65,7 +67,17 @@ fn at(path: &Path) -> impl FnOnce(io::Error) -> StoreError {
 
 impl Store {
     pub fn new(drover_home: &Path) -> Self {
-        Self { root: drover_home.join("sessions") }
+        Self { root: drover_home.join("sessions"), client: String::new(), user: None }
+    }
+
+    /// Names the client and the user in the header of each session that it starts or forks. No user is the owner.
+    #[must_use]
+    pub fn used_by(self, client: &str, user: Option<&str>) -> Self {
+        Self { client: client.into(), user: user.filter(|user| *user != OWNER).map(Into::into), ..self }
+    }
+
+    fn header(&self, dir: &Path, tags: Vec<String>) -> Header {
+        Header { client: self.client.clone(), user: self.user.clone(), ..new_header(dir, tags) }
     }
 
     /// The sessions of one directory, or of all, newest first.
@@ -104,16 +116,21 @@ impl Store {
     /// # Errors
     /// Its folder cannot be written.
     pub fn create(&self, dir: &Path, tags: Vec<String>) -> Result<Journal, StoreError> {
-        let header = new_header(dir, tags);
+        let header = self.header(dir, tags);
         create_in(self.shelf(dir).join(&header.id), header)
     }
 
     /// As [`Store::create`], but nothing is written until the user does something in it.
     pub fn draft(&self, dir: &Path) -> Journal {
-        let header = new_header(dir, Vec::new());
+        let header = self.header(dir, Vec::new());
         let folder = self.shelf(dir).join(&header.id);
         let blobs = Blobs::in_folder(folder.join(BLOBS));
         Journal::draft(header, folder, blobs)
+    }
+
+    /// As [`Store::create`], but nothing is ever written.
+    pub fn unsaved(&self, dir: &Path) -> Journal {
+        Journal::unsaved_as(self.header(dir, Vec::new()))
     }
 
     /// Opens a session to carry on in `workspace`, which learns what the model has seen.
@@ -164,7 +181,7 @@ impl Store {
     /// # Errors
     /// The one cannot be read or the other cannot be written.
     pub fn fork(&self, original: &Stored, dir: &Path, tags: Vec<String>) -> Result<Stored, StoreError> {
-        let mut header = Header { forked_from: Some(original.id.clone()), ..new_header(dir, tags) };
+        let mut header = Header { forked_from: Some(original.id.clone()), ..self.header(dir, tags) };
         header.cache_key = original.header().map_or(header.cache_key, |old| old.cache_key);
         let id = header.id.clone();
         let (folder, mut writer) = make_folder(self.shelf(dir).join(&id))?;

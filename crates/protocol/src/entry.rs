@@ -166,7 +166,16 @@ pub struct Header {
     pub forked_from: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
+    /// What it was started from: `terminal-ui`, `non-interactive-cli`, `web`, `acp`, `sdk` or a client's own name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub client: String,
+    /// The user of the daemon's token that started it. Absent for the machine's owner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
+
+/// The id of the user whose sessions name none.
+pub const OWNER: &str = "owner";
 
 /// A new or changed piece of the session's surroundings.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -26,6 +26,8 @@ fn one_scenario_gives_equivalent_logs_through_exec_and_the_interface() {
             project.exec(&["--auto", "high", "Change it"]).exits(0);
         }
         let mut log = Value::from(project.log());
+        let client = log[0].as_object_mut().unwrap().shift_remove("client");
+        assert!(in_interface || client.is_some_and(|client| client == "non-interactive-cli"));
         forget_accidents(&mut log);
         format!("{log:#}").replace(project.outside().to_str().unwrap(), "")
     });
