@@ -424,6 +424,11 @@ pub(crate) enum ModelsCommand {
         #[arg(long)]
         json: bool,
     },
+    /// Download an embedding model for code search from Hugging Face, or from HF_ENDPOINT
+    Fetch {
+        /// Such as sentence-transformers/all-MiniLM-L6-v2
+        name: String,
+    },
 }
 
 /// Parses one of `names` into the protocol type that is serialised under it.

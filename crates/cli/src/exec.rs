@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use drover_config::Settings;
 use drover_engine::{Gate, Saving, Session, Store, Stored, WORKTREE_TAG};
 use drover_host::worktree::{self, Closed, Worktree};
-use drover_protocol::{Limits, Operation, Prompt};
+use drover_protocol::{Limits, Operation, Prompt, Update};
 
 use self::client::Client;
 use self::input::Input;
@@ -143,7 +143,13 @@ async fn execute(
     let session = Session::open(gate.clone(), seats.main, seats.planner)?;
     report.begin(gate.journal(), dir, saving);
     let may_change = place.authority.level() > drover_protocol::Autonomy::Off;
-    Client { report, interrupt, usual, streamed, may_change }.converse(session, updates, opening).await
+    // A run that keeps no record leaves no index unasked.
+    let watch = &|update: &Update| {
+        if saving == Saving::On && search::is_looking(update, &gate) {
+            search::index_in_background(&place, &gate);
+        }
+    };
+    Client { report, interrupt, usual, streamed, may_change, watch }.converse(session, updates, opening).await
 }
 
 pub(crate) fn earlier_session(

@@ -14,7 +14,20 @@ pub(crate) async fn run(command: ModelsCommand) -> Result<Exit, Failure> {
     match command {
         ModelsCommand::List { json } => list(&place::options(settings, None)?, json).await,
         ModelsCommand::Default { json } => usual(&settings, json).await,
+        ModelsCommand::Fetch { name } => fetch(&name, &place::options(settings, None)?).await,
     }
+}
+
+async fn fetch(name: &str, options: &Options) -> Result<Exit, Failure> {
+    drover_tools::retrieval::model_folder(name, &options.home).map_err(Failure::usage)?;
+    let fetched = drover_tools::retrieval::fetch_model(name, options, |url| {
+        terminal::note(&format!("Fetching {}{}", url.origin().ascii_serialization(), url.path()));
+    });
+    let folder =
+        fetched.await.map_err(|reason| Failure::runtime(format!("cannot fetch {name}: {reason}")))?;
+    let (file, setting) = (options.home.join("settings.json"), json!({"embeddings": {"model": name}}));
+    terminal::note(&format!("To search with it, put this in {}: {setting}", file.display()));
+    terminal::print_lines([folder.display()])
 }
 
 async fn list(options: &Options, json: bool) -> Result<Exit, Failure> {

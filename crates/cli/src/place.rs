@@ -21,6 +21,7 @@ pub(crate) struct Place {
     pub(crate) options: Arc<Options>,
     pub(crate) workspace: Arc<Workspace>,
     pub(crate) authority: Arc<Authority>,
+    pub(crate) indexing: crate::search::Background,
     /// The level that the flags asked for, which a cap may have lowered.
     wanted: drover_protocol::Autonomy,
     /// Holds what a run that keeps no record must write, and goes when the run does.
@@ -53,7 +54,7 @@ impl Place {
                 file.display()
             )));
         }
-        Ok(Self { options, workspace, authority, wanted, _scratch: scratch })
+        Ok(Self { options, workspace, authority, indexing: Default::default(), wanted, _scratch: scratch })
     }
 
     /// The place that the flags name.

@@ -1,14 +1,16 @@
 //! `drover search`, and the building of the code index ahead of a session's need.
 
+mod background;
+
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
-use std::sync::{Arc, Once};
 
-use drover_engine::{Gate, Saving, Toolbox};
+use drover_engine::{Saving, Toolbox};
 use drover_host::git::is_too_wide;
 use drover_index::Observer;
 use drover_tools::retrieval::{Code, NOTICEABLE_FILES, Passage};
 
+pub(crate) use self::background::{Background, index_in_background, is_looking};
 use crate::args::{AuthorityFlags, PlaceFlags};
 use crate::exit::{Exit, Failure};
 use crate::place::Place;
@@ -90,25 +92,6 @@ fn warn(warning: impl std::fmt::Display) {
     terminal::note(&format!("warning: {warning}"));
 }
 
-/// Once in a process. Nothing waits for it but a search, and an exit simply ends it.
-pub(crate) fn index_in_background(place: &Place, gate: &Gate) {
-    static STARTED: Once = Once::new();
-    STARTED.call_once(|| {
-        let (options, workspace, gate) =
-            (Arc::clone(&place.options), Arc::clone(&place.workspace), gate.clone());
-        std::thread::spawn(move || {
-            let code =
-                Code { options: &options, folder: workspace.dir(), may_read: &gate.readable(TOOL, &[]) };
-            // The first search meets the same fault, and reports it.
-            if !is_too_wide(code.folder)
-                && let Err(error) = code.index(&())
-            {
-                tracing::warn!("{error}");
-            }
-        });
-    });
-}
-
 /// The files that the model could read here unasked.
 fn readable(place: &Place) -> impl Fn(&Path) -> bool + use<> {
     crate::mcp::gate(place, Toolbox::new(Vec::new())).readable(TOOL, &[])
@@ -118,6 +101,12 @@ fn readable(place: &Place) -> impl Fn(&Path) -> bool + use<> {
 pub(crate) struct Meter;
 
 impl Observer for Meter {
+    fn waiting(&self) {
+        if io::stderr().is_terminal() {
+            terminal::note("Waiting for another process to finish indexing.");
+        }
+    }
+
     fn progress(&self, done: usize, total: usize) {
         if total >= NOTICEABLE_FILES
             && (done.is_multiple_of(total / 100) || done == total)

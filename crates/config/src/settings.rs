@@ -67,11 +67,11 @@ pub enum SearchService {
     Brave { url: Option<String> },
 }
 
-/// The server that code search gets its vectors from.
+/// Where code search gets its vectors from.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Embeddings {
-    /// With no slash at its end.
-    pub url: String,
+    /// With no slash at its end. Without one, drover runs the model itself.
+    pub url: Option<String>,
     pub model: String,
 }
 
@@ -143,8 +143,8 @@ impl Settings {
         self.shield.take(file)?;
         let services = r#"{"provider": "searxng", "url": "https://..."} or {"provider": "brave"}"#;
         set(&mut self.web_search, file, "webSearch", services, SearchService::of)?;
-        let server = r#"{"url": "http://localhost:11434/v1", "model": "NAME"}"#;
-        set(&mut self.embeddings, file, "embeddings", server, Embeddings::of)?;
+        let sources = r#"{"model": "OWNER/NAME"} or {"url": "http://localhost:11434/v1", "model": "NAME"}"#;
+        set(&mut self.embeddings, file, "embeddings", sources, Embeddings::of)?;
         let positive = |value: &Value| value.as_u64().filter(|number| *number > 0);
         for (slot, key) in [
             (&mut self.idle_timeout, "llmIdleTimeout"),
@@ -196,9 +196,14 @@ impl SearchService {
 impl Embeddings {
     fn of(object: &Value) -> Option<Self> {
         let text = |key| get(object, key)?.as_str().map(str::trim).filter(|text| !text.is_empty());
-        let url = text("url").filter(|url| url.starts_with("http://") || url.starts_with("https://"))?;
-        let url = url.trim_end_matches('/').trim_end_matches("/embeddings");
-        Some(Self { url: url.into(), model: text("model")?.into() })
+        let is_http = |url: &&str| url.starts_with("http://") || url.starts_with("https://");
+        let url = match get(object, "url") {
+            Some(_) => {
+                Some(text("url").filter(is_http)?.trim_end_matches('/').trim_end_matches("/embeddings"))
+            }
+            None => None,
+        };
+        Some(Self { url: url.map(Into::into), model: text("model")?.into() })
     }
 }
 

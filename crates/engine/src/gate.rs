@@ -276,7 +276,7 @@ impl Gate {
         &self.0.equipment.workspace
     }
 
-    pub(crate) fn toolbox(&self) -> &Toolbox {
+    pub fn toolbox(&self) -> &Toolbox {
         &self.0.equipment.toolbox
     }
 

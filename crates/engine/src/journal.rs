@@ -218,7 +218,7 @@ impl Journal {
         Ok(self.lock().writer.as_ref().map_or(Ok(()), Writer::sync)?)
     }
 
-    pub(crate) fn progress(&self, progress: Progress) {
+    pub fn progress(&self, progress: Progress) {
         self.tell(&Update::Progress(progress));
     }
 

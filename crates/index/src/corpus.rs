@@ -52,6 +52,12 @@ impl Stamp {
         Self { size: file.len(), inode: file.ino(), changed: (file.ctime(), file.ctime_nsec()) }
     }
 
+    #[allow(clippy::unnecessary_cast, reason = "the types of these fields differ between systems")]
+    pub(crate) fn of_stat(file: &rustix::fs::Stat) -> Self {
+        let changed = (file.st_ctime as i64, file.st_ctime_nsec as i64);
+        Self { size: file.st_size as u64, inode: file.st_ino as u64, changed }
+    }
+
     /// Itself, if a write after `now` is sure to give another stamp.
     pub(crate) fn settled(self, now: SystemTime) -> Option<Self> {
         let changed = UNIX_EPOCH + Duration::from_secs(self.changed.0.max(0).unsigned_abs() + 1);

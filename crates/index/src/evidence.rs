@@ -34,7 +34,6 @@ const AMBIGUITY: f32 = 0.7;
 /// The vectors are by document, unless they say otherwise.
 pub(crate) struct Evidence {
     pub(crate) text: Vec<f32>,
-
     pub(crate) path: Vec<f32>,
     /// It defines what the query names.
     pub(crate) definitions: Vec<f32>,
@@ -56,7 +55,6 @@ impl Evidence {
         let (documents, chunks) = (vec![0.0; index.documents.len()], vec![0.0; index.owners.len()]);
         let mut evidence = Self {
             text: documents.clone(),
-
             path: documents.clone(),
             definitions: documents.clone(),
             mentions: documents,

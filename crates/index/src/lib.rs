@@ -33,6 +33,14 @@ pub trait Observer: Sync {
     /// `done` of the `total` new and changed documents have been read, or chunks embedded.
     fn progress(&self, _done: usize, _total: usize) {}
 
+    /// Another thread or process is updating the index, and goes first.
+    fn waiting(&self) {}
+
+    /// If nobody waits for the work, it takes less of the machine, and is left to whoever is already doing it.
+    fn is_awaited(&self) -> bool {
+        true
+    }
+
     /// What has been read by then is kept.
     fn is_cancelled(&self) -> bool {
         false

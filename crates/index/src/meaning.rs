@@ -1,7 +1,8 @@
 //! The semantic stage: embeds chunks, and compares them with a query.
 
-use crate::role::Role;
+use std::fs::File;
 
+use crate::role::Role;
 use crate::store::VECTORS;
 use crate::vectors::{Vectors, cosine, quantise};
 use crate::{Fallible, Observer, Snapshot};
@@ -9,14 +10,19 @@ use crate::{Fallible, Observer, Snapshot};
 /// About 500 tokens, which every embedding model takes.
 const MAX_BYTES: usize = 1500;
 const BATCH: usize = 32;
+const FILLING: &str = "filling";
 
 /// Turns texts into vectors.
 pub trait Embedder {
     /// Vectors are stored under this name.
     fn model(&self) -> &str;
 
-    /// One for each text. Absent on a fault, which is the embedder's to report: the search goes on without it.
-    fn embed(&self, texts: &[String]) -> Option<Vec<Vec<f32>>>;
+    /// Takes out what must not be embedded. Each text goes through it before it is cut, since a cut could hide that.
+    fn censor(&self, text: &str) -> String;
+
+    /// One for each passage, and then the query's. Absent on a fault, which is the embedder's to report: the search
+    /// goes on without it.
+    fn embed(&self, passages: &[String], query: Option<&str>) -> Option<Vec<Vec<f32>>>;
 }
 
 pub(crate) struct Meaning<'a> {
@@ -44,6 +50,10 @@ impl<'a> Meaning<'a> {
 
     /// Embeds every chunk that has no vector, source first, until the embedder fails.
     pub(crate) fn fill(&mut self, observer: &dyn Observer) -> Fallible<()> {
+        let lock = File::create(self.index.folder.join(FILLING))?;
+        if lock.try_lock().is_err() && !observer.is_awaited() {
+            return Ok(());
+        }
         let lacks = |chunk: &usize| self.vectors.get(self.keys[*chunk]).is_none();
         let mut missing: Vec<_> = (0..self.keys.len()).filter(lacks).collect();
         missing.sort_by_key(|chunk| {
@@ -82,19 +92,24 @@ impl<'a> Meaning<'a> {
             for chunk in run {
                 let details = self.index.details(*chunk)?;
                 keys.push(self.keys[*chunk]);
-                texts.push(format!("{} {}\n{}", entry.name, details.symbol, details.excerpt(&document.text)));
+                let excerpt = details.excerpt(&document.text);
+                texts.push(self.prepare(&format!("{} {}\n{excerpt}", entry.name, details.symbol)));
             }
         }
-        texts.extend(query.map(Into::into));
-        // A cut between words leaves a key whole, so that the embedder can mask it.
-        for text in texts.iter_mut().filter(|text| text.len() > MAX_BYTES) {
-            let most = text.floor_char_boundary(MAX_BYTES);
-            text.truncate(text[..most].rfind(char::is_whitespace).unwrap_or(most));
-        }
-        let vectors = if texts.is_empty() { Some(Vec::new()) } else { self.embedder.embed(&texts) };
+        let query = query.map(|query| self.prepare(query));
+        let vectors = match texts.is_empty() && query.is_none() {
+            true => Some(Vec::new()),
+            false => self.embedder.embed(&texts, query.as_deref()),
+        };
         let Some(vectors) = vectors else { return Ok(None) };
         let mut vectors = vectors.iter().map(|vector| quantise(vector));
         self.vectors.add(keys.into_iter().zip(vectors.by_ref()))?;
         Ok(Some(vectors.next().unwrap_or_default()))
+    }
+
+    fn prepare(&self, text: &str) -> String {
+        let mut text = self.embedder.censor(text);
+        text.truncate(text.floor_char_boundary(MAX_BYTES));
+        text
     }
 }

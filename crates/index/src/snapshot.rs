@@ -53,12 +53,11 @@ impl<'a> Snapshot<'a> {
     pub(crate) fn open(
         folder: &Path,
         postings: &tantivy::Index,
-        catalogue: Catalogue,
+        catalogue: &Catalogue,
         corpus: &'a dyn Corpus,
     ) -> Fallible<Self> {
         let searcher = postings.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?.searcher();
-        let mut documents = catalogue.entries;
-        documents.retain(|entry| entry.chunks > 0);
+        let documents: Vec<_> = catalogue.entries.iter().filter(|entry| entry.chunks > 0).cloned().collect();
         let (mut owners, mut first_chunks, mut by_id) = (Vec::new(), Vec::new(), HashMap::default());
         for (number, entry) in (0..).zip(&documents) {
             first_chunks.push(owners.len());

@@ -20,6 +20,7 @@ pub(crate) const VECTORS: &str = "vectors";
 const MEMO: &str = "memo";
 const LOCK: &str = "lock";
 const LOCK_POLL: Duration = Duration::from_millis(10);
+const NOTICEABLE_POLLS: u64 = 50;
 
 /// The id of the chunk's document.
 pub(crate) const DOCUMENT: Field = Field::from_field_id(0);
@@ -72,24 +73,46 @@ impl<'a> Index<'a> {
     pub fn refresh(&self, observer: &dyn Observer) -> Result<Snapshot<'a>, Error> {
         let refreshed = (|| {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-            let mut listing = self.corpus.list(&self.folder.join(MEMO));
-            listing.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-            let _lock = self.lock(observer)?;
             let postings = self.folder.join(POSTINGS);
-            open(&postings).and_then(|stored| self.update(&postings, stored, &listing, observer)).or_else(
-                |error| {
-                    if observer.is_cancelled() {
-                        return Err(error);
-                    }
-                    tracing::debug!("building the index in {} anew: {error}", self.folder.display());
-                    self.update(&postings, create(&postings)?, &listing, observer)
-                },
-            )
+            // Most of the time nothing has changed, so the index is opened while that is found out.
+            let (listing, opened) = std::thread::scope(|threads| {
+                let listing = threads.spawn(|| self.list());
+                let opened = self.lock(observer).map(|lock| (lock, self.open(&postings)));
+                (listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), opened)
+            });
+            let (_lock, opened) = opened?;
+            let updated = opened.and_then(|(snapshot, stored)| match update::backlog(&stored.1, &listing) {
+                0 => Ok(snapshot),
+                _ => self.update(&postings, stored, &listing, observer),
+            });
+            updated.or_else(|error| {
+                if observer.is_cancelled() {
+                    return Err(error);
+                }
+                tracing::debug!("building the index in {} anew: {error}", self.folder.display());
+                self.update(&postings, create(&postings)?, &listing, observer)
+            })
         })();
         refreshed.map_err(|error| match observer.is_cancelled() {
             true => Error::Cancelled,
             false => Error::Unusable { folder: self.folder.clone(), reason: error.to_string() },
         })
+    }
+
+    /// How many documents a refresh would have to read or drop. It costs far less memory than one.
+    pub fn backlog(&self) -> usize {
+        update::backlog(&Catalogue::load(&self.folder.join(POSTINGS)).unwrap_or_default(), &self.list())
+    }
+
+    fn list(&self) -> Vec<(String, Stamp)> {
+        let mut listing = self.corpus.list(&self.folder.join(MEMO));
+        listing.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        listing
+    }
+
+    fn open(&self, folder: &Path) -> Fallible<(Snapshot<'a>, (tantivy::Index, Catalogue))> {
+        let (postings, catalogue) = open(folder)?;
+        Ok((Snapshot::open(&self.folder, &postings, &catalogue, self.corpus)?, (postings, catalogue)))
     }
 
     fn update(
@@ -101,16 +124,22 @@ impl<'a> Index<'a> {
     ) -> Fallible<Snapshot<'a>> {
         update::run(folder, &postings, &mut catalogue, self.corpus, listing, observer)?;
         // Its files are mapped now, so it stays whole when the next writer removes them.
-        Snapshot::open(&self.folder, &postings, catalogue, self.corpus)
+        Snapshot::open(&self.folder, &postings, &catalogue, self.corpus)
     }
 
     /// The system drops the lock of a process that dies.
     fn lock(&self, observer: &dyn Observer) -> Fallible<File> {
-        let file = File::create(self.folder.join(LOCK))?;
+        let (file, mut polls) = (File::create(self.folder.join(LOCK))?, 0);
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(file),
-                Err(TryLockError::WouldBlock) if !observer.is_cancelled() => std::thread::sleep(LOCK_POLL),
+                Err(TryLockError::WouldBlock) if !observer.is_cancelled() => {
+                    polls += 1;
+                    if polls == NOTICEABLE_POLLS {
+                        observer.waiting();
+                    }
+                    std::thread::sleep(LOCK_POLL);
+                }
                 Err(error) => return Err(error.into()),
             }
         }

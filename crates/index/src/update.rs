@@ -38,14 +38,7 @@ pub(crate) fn run(
     listing: &[(String, Stamp)],
     observer: &dyn Observer,
 ) -> Fallible<()> {
-    let (mut known, mut gone, mut suspects) = (catalogue.entries.iter().peekable(), Vec::new(), Vec::new());
-    for (name, stamp) in listing {
-        gone.extend(std::iter::from_fn(|| known.next_if(|entry| entry.name < *name)));
-        if known.next_if(|entry| entry.name == *name).is_none_or(|entry| entry.stamp != Some(*stamp)) {
-            suspects.push((name.as_str(), *stamp));
-        }
-    }
-    gone.extend(known);
+    let (gone, suspects) = compare(catalogue, listing);
     if gone.is_empty() && suspects.is_empty() {
         return Ok(());
     }
@@ -74,6 +67,28 @@ pub(crate) fn run(
     })?;
     *catalogue = editor.finish()?;
     if observer.is_cancelled() { Err(Error::Cancelled.into()) } else { Ok(()) }
+}
+
+/// How many documents [`run`] would read or drop.
+pub(crate) fn backlog(catalogue: &Catalogue, listing: &[(String, Stamp)]) -> usize {
+    let (gone, suspects) = compare(catalogue, listing);
+    gone.len() + suspects.len()
+}
+
+/// The entries that are no longer listed, and the documents that may have changed.
+fn compare<'a>(
+    catalogue: &'a Catalogue,
+    listing: &'a [(String, Stamp)],
+) -> (Vec<&'a Entry>, Vec<(&'a str, Stamp)>) {
+    let (mut known, mut gone, mut suspects) = (catalogue.entries.iter().peekable(), Vec::new(), Vec::new());
+    for (name, stamp) in listing {
+        gone.extend(std::iter::from_fn(|| known.next_if(|entry| entry.name < *name)));
+        if known.next_if(|entry| entry.name == *name).is_none_or(|entry| entry.stamp != Some(*stamp)) {
+            suspects.push((name.as_str(), *stamp));
+        }
+    }
+    gone.extend(known);
+    (gone, suspects)
 }
 
 fn read(

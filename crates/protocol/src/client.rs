@@ -56,6 +56,8 @@ pub enum Progress {
     Change { call: String, diff: String },
     /// The provider reads this request in full, and not from its cache.
     CacheBreak { cause: String },
+    /// The code index is being built in the background. That is over when `done` is `total`, and both are 0 if it stopped early.
+    Indexing { done: u64, total: u64 },
     /// Something that the user should know, though the run goes on.
     Warning { message: String },
 }

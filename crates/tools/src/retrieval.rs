@@ -1,12 +1,16 @@
 //! The searches that tools and commands share: of a folder's code, and of its conversations.
 
 mod code;
+mod embedder;
 mod endpoint;
 mod history;
+mod hub;
+mod local;
 mod transcript;
 
 pub use code::{Code, Found, Passage};
 pub use history::{Detail, History, Recollection};
+pub use hub::{fetch_model, model_folder};
 
 use drover_engine::Grant;
 use drover_index::Observer;
@@ -22,6 +26,10 @@ impl Observer for Watch<'_> {
         if total >= NOTICEABLE_FILES && done % (total / 10) == 1 {
             self.0.printed().push(format!("Indexing: {done} of {total}\n"));
         }
+    }
+
+    fn waiting(&self) {
+        self.0.printed().push("Waiting for the index to be built\n");
     }
 
     fn is_cancelled(&self) -> bool {

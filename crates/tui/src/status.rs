@@ -26,6 +26,9 @@ pub(crate) fn rule(status: Option<&Status>, conversation: &Conversation, width: 
     if let jobs @ 1.. = conversation.jobs.len() {
         left = left.and(" · ", Ink::Muted).and(count(jobs, "job"), Ink::Accent);
     }
+    if let Some((done, total)) = conversation.indexing {
+        left = left.and(format!(" · indexing {}%", percent(done, total)), Ink::Muted);
+    }
     let room = width.saturating_sub(left.width() + 1);
     let branch = status.branch.as_ref().filter(|_| room > 8).map_or_else(Line::default, |branch| {
         Line::of(format!(" {branch}"), Ink::Muted).clip(room - 3).and(" ─", Ink::Muted)

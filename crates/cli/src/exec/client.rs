@@ -23,6 +23,8 @@ pub(super) struct Client<'a> {
     pub(super) streamed: bool,
     /// The user has allowed changes, which stands for approving a plan when they cannot be asked.
     pub(super) may_change: bool,
+    /// Sees each update.
+    pub(super) watch: &'a dyn Fn(&Update),
 }
 
 /// What the session has yet to finish.
@@ -63,6 +65,7 @@ impl Client<'_> {
                 }
                 Some(update) = updates.recv() => {
                     due.follow(&update);
+                    (self.watch)(&update);
                     match self.report.update(&update) {
                         Ok(ended) => exit = ended.unwrap_or(exit),
                         // Whoever was reading has gone, so nobody is watching the work.

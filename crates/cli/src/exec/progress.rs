@@ -17,9 +17,13 @@ pub(super) fn news(news: &Progress) {
         Progress::Compacting { tokens } => note(&format!("summarising about {tokens} tokens of history")),
         Progress::Warning { message } => note(&format!("warning: {message}")),
         Progress::CacheBreak { cause } => note(&format!("warning: the prompt cache starts afresh: {cause}")),
+        &Progress::Indexing { done, total } if done == 1 || total > 0 && done * 4 % total < 4 => {
+            note(&format!("indexing for code search: {}%", done * 100 / total.max(1)));
+        }
         Progress::Text { .. }
         | Progress::Reasoning { .. }
         | Progress::Output { .. }
+        | Progress::Indexing { .. }
         | Progress::Change { .. } => {}
     }
 }

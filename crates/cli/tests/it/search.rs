@@ -1,6 +1,8 @@
 //! Code search and history search: what is found, what is left out, and how the index stays right.
 
+mod background;
 mod embeddings;
+mod local;
 
 use std::fs;
 use std::path::PathBuf;

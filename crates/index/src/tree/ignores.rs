@@ -1,5 +1,6 @@
 //! The ignore files that apply in a folder.
 
+use std::cell::LazyCell;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -38,8 +39,10 @@ impl Ignores {
         }
     }
 
-    pub(super) fn hide(&self, path: &Path, is_folder: bool) -> bool {
-        let mut verdicts = self.0.iter().flatten().rev().map(|file| file.matched(path, is_folder));
+    pub(super) fn hide(&self, folder: &Path, name: &str, is_folder: bool) -> bool {
+        let path = LazyCell::new(|| folder.join(name));
+        let files = self.0.iter().flatten().rev().filter(|file| !file.is_empty());
+        let mut verdicts = files.map(|file| file.matched(&*path, is_folder));
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }
 }

@@ -1,18 +1,19 @@
 //! Lists a tree's files. Reading a folder costs several times a `stat`, so an unchanged one is not read again.
 
 use std::borrow::Cow;
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use rayon::prelude::*;
+use rustix::fs::{AtFlags, FileType, Stat};
 use serde::{Deserialize, Serialize};
 
 use super::ignores::{self, Ignores};
 use crate::{Stamp, record};
 
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_BYTES: i64 = 1 << 20;
 const SKIPPED_FOLDERS: [&str; 6] = [".hg", ".svn", ".jj", ".venv", "node_modules", "__pycache__"];
 /// Binary files, keys, and text that nobody wrote to be read.
 const SKIPPED_ENDINGS: &str = "a class dll dylib eot exe gif gz ico jar jpeg jpg key lock map mo mp3 mp4 o otf \
@@ -39,6 +40,8 @@ struct Found<'a> {
 
 struct Walk<'a> {
     root: &'a Path,
+    /// Paths are looked up from here, since each part of a path costs time.
+    handle: File,
     /// Sorted by their paths from the root, each of which ends in a slash.
     known: &'a [(String, Folder)],
     has_news: AtomicBool,
@@ -47,7 +50,8 @@ struct Walk<'a> {
 /// `memo` is a file in which to remember the folders.
 pub(super) fn files(root: &Path, ignores: &Ignores, memo: &Path) -> Vec<(String, Stamp)> {
     let known: Vec<_> = record::load(memo).unwrap_or_default();
-    let walk = Walk { root, known: &known, has_news: AtomicBool::new(false) };
+    let Ok(handle) = File::open(root) else { return Vec::new() };
+    let walk = Walk { root, handle, known: &known, has_news: AtomicBool::new(false) };
     let Found { files, mut folders } = walk.visit(String::new(), ignores);
     if walk.has_news.into_inner() {
         folders.sort_unstable_by(|a, b| a.0.cmp(&b.0));
@@ -65,25 +69,31 @@ impl<'a> Walk<'a> {
         if !folder.marks.is_empty() {
             ignores.to_mut().enter(&path, |name| folder.marks.iter().any(|mark| mark == name));
         }
-        let inner = folder.folders.par_iter().filter(|name| !ignores.hide(&path.join(name), true));
+        let inner = folder.folders.par_iter().filter(|name| !ignores.hide(&path, name, true));
         let visits = inner.map(|name| self.visit(format!("{prefix}{name}/"), &ignores));
         let mut found = visits.reduce(Found::default, |mut found, more| {
             found.files.extend(more.files);
             found.folders.extend(more.folders);
             found
         });
-        found.files.extend(folder.files.iter().filter_map(|name| {
-            let file =
-                Some(path.join(name)).filter(|file| !ignores.hide(file, false))?.symlink_metadata().ok()?;
-            (file.is_file() && (1..=MAX_BYTES).contains(&file.len()))
-                .then(|| ([&prefix, &**name].concat(), Stamp::of(&file)))
+        let shown = folder.files.iter().filter(|name| !ignores.hide(&path, name, false));
+        found.files.extend(shown.filter_map(|name| {
+            let name = [&prefix, &**name].concat();
+            let file = self.stat(&name)?;
+            (FileType::from_raw_mode(file.st_mode).is_file() && (1..=MAX_BYTES).contains(&file.st_size))
+                .then(|| (name, Stamp::of_stat(&file)))
         }));
         found.folders.push((prefix, folder));
         found
     }
 
+    fn stat(&self, name: &str) -> Option<Stat> {
+        let name = if name.is_empty() { "." } else { name };
+        rustix::fs::statat(&self.handle, name, AtFlags::SYMLINK_NOFOLLOW).ok()
+    }
+
     fn look(&self, path: &Path, prefix: &str) -> Option<Cow<'a, Folder>> {
-        let stamp = Stamp::of(&path.metadata().ok()?);
+        let stamp = Stamp::of_stat(&self.stat(prefix.trim_end_matches('/'))?);
         if let Ok(at) = self.known.binary_search_by(|(known, _)| known.as_str().cmp(prefix))
             && self.known[at].1.stamp == Some(stamp)
         {
@@ -127,7 +137,8 @@ mod tests {
             [(stamp_of(root.path()), 1), (stamp_of(&root.path().join("a.rs")), 2), (None, 2)]
         {
             let known = [(String::new(), Folder { stamp, files: vec!["a.rs".into()], ..Folder::default() })];
-            let walk = Walk { root: root.path(), known: &known, has_news: AtomicBool::new(false) };
+            let handle = File::open(root.path()).unwrap();
+            let walk = Walk { root: root.path(), handle, known: &known, has_news: AtomicBool::new(false) };
             assert_eq!(walk.visit(String::new(), &Ignores::default()).files.len(), count);
         }
     }

@@ -6,7 +6,8 @@ use drover_engine::Options;
 use drover_index::{Error, Hit, Index, Observer, Tree};
 use serde_json::{Value, json};
 
-use super::endpoint::Endpoint;
+use super::NOTICEABLE_FILES;
+use super::embedder::Configured;
 
 /// A folder, and what of it the caller may read.
 pub struct Code<'a> {
@@ -34,12 +35,18 @@ impl Code<'_> {
     /// # Errors
     /// It was interrupted, or the index cannot be written.
     pub fn index(&self, observer: &dyn Observer) -> Result<Option<String>, Error> {
-        let endpoint = Endpoint::configured(self.options, observer);
+        let embedder = Configured::new(self.options, observer);
         self.with_index(|index| {
             let snapshot = index.refresh(observer)?;
-            endpoint.iter().try_for_each(|endpoint| snapshot.fill(endpoint, observer))
+            embedder.usable().map_or(Ok(()), |embedder| snapshot.fill(embedder, observer))
         })?;
-        Ok(endpoint.and_then(Endpoint::warning))
+        Ok(embedder.warning())
+    }
+
+    /// Whether [`Code::index`] has more to do than a search can take in its stride.
+    pub fn is_behind(&self) -> bool {
+        self.options.settings.embeddings.is_some()
+            || self.with_index(|index| index.backlog()) >= NOTICEABLE_FILES
     }
 
     /// The best passages in `within`, which is the folder or something under it.
@@ -55,13 +62,17 @@ impl Code<'_> {
     ) -> Result<Found, Error> {
         let within = within.strip_prefix(self.folder).unwrap_or(within);
         let admits = |name: &str| Path::new(name).starts_with(within);
-        let endpoint = Endpoint::configured(self.options, observer);
-        let embedder = endpoint.as_ref().map(|endpoint| endpoint as _);
-        let hits =
-            self.with_index(|index| index.refresh(observer)?.search(query, &admits, limit, embedder))?;
-        let passages =
-            hits.into_iter().map(|hit| Passage { file: self.folder.join(&hit.name), hit }).collect();
-        Ok(Found { passages, warning: endpoint.and_then(Endpoint::warning) })
+        let embedder = Configured::new(self.options, observer);
+        let hits = self
+            .with_index(|index| index.refresh(observer)?.search(query, &admits, limit, embedder.usable()))?;
+        let secrets = self.options.secrets.now();
+        let mask = |text: String| secrets.mask.text(&text).into_owned();
+        let passage = |hit: Hit| Passage {
+            file: self.folder.join(&hit.name),
+            hit: Hit { text: mask(hit.text), symbol: hit.symbol.map(mask), ..hit },
+        };
+        let passages = hits.into_iter().map(passage).collect();
+        Ok(Found { passages, warning: embedder.warning() })
     }
 
     fn with_index<T>(&self, work: impl FnOnce(&Index<'_>) -> T) -> T {

@@ -31,6 +31,8 @@ pub(crate) struct Conversation {
     pub(crate) served_by: Option<String>,
     /// Why the cache broke, until the next turn.
     pub(crate) cache_break: Option<String>,
+    /// How much of the code index is built, and of how much, while that goes on.
+    pub(crate) indexing: Option<(u64, u64)>,
     dir: String,
 }
 
@@ -225,6 +227,9 @@ impl Conversation {
                 self.call(call).into_iter().for_each(|view| view.change = Some(diff.clone()));
             }
             (Progress::CacheBreak { cause }, _) => self.cache_break = Some(cause.clone()),
+            (&Progress::Indexing { done, total }, _) => {
+                self.indexing = (done < total).then_some((done, total))
+            }
             (Progress::Warning { message }, _) => self.note(Ink::Warn, message),
             (_, None) => {}
         }

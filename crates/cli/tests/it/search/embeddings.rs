@@ -4,10 +4,11 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::mpsc::{self, Receiver};
 
+use drover_testkit::Step;
 use serde_json::{Value, json};
 
 use super::{library, paths};
-use crate::{assert_has, assert_lacks, configure, done};
+use crate::{assert_has, assert_lacks, configure, done, script};
 
 /// The settings that name it, and each request as it came.
 fn server() -> (Value, Receiver<String>) {
@@ -89,4 +90,32 @@ fn search_works_while_the_server_does_not() {
     warns("one embedding for each text");
     configure(&project, json!({"embeddings": "on"}));
     assert_has(&project.drover(&["search", "Backoff"]).exits(2).stderr, "embeddings");
+}
+
+#[test]
+fn secrets_are_masked_in_what_is_returned_and_sent() {
+    const VALUE: &str = "plain words for a test";
+    let (project, (embeddings, requests)) = (library([]), server());
+    configure(&project, json!({"embeddings": embeddings}));
+    crate::secrets::set(&project, "PHRASE", VALUE).exits(0);
+    crate::secrets::set(&project, "NAME", "walrus_tusk_1234").exits(0);
+    project.write("keys.py", format!("def walrus_tusk_1234():\n    return '{VALUE}'\n"));
+    // Wherever a long text is cut for the embedder, it goes through a value.
+    (0..3).for_each(|at| project.write(format!("{at}.txt"), "-".repeat(at * 7) + &VALUE.repeat(90)));
+
+    let query = format!("walrus {VALUE}");
+    let code = "return await tools.CodeSearch({query: 'walrus'})";
+    let steps = [Step::call("CodeSearch", json!({"query": "walrus"})), script(code), done()];
+    project.exec_with(steps, &["--wait-for-indexing", "go"]).exits(0);
+    let mut texts = project.results();
+    texts.push(project.drover(&["search", &query]).exits(0).stdout);
+    texts.push(project.drover(&["search", "--json", &query]).exits(0).stdout);
+    texts.push(requests.try_iter().collect());
+    for text in texts {
+        assert_has(&text, "def [secret:NAME]()");
+        assert_has(&text, "return '[secret:PHRASE]'");
+        for part in ["plain", "words", "tusk"] {
+            assert_lacks(&text, part);
+        }
+    }
 }

@@ -131,7 +131,7 @@ fn a_long_session_resumes_at_its_end_with_the_rest_in_the_transcript() {
 #[test]
 fn the_first_prompt_starts_the_code_index() {
     let project = project([done()]);
-    project.write("a.py", "walrus = 1\n");
+    (0..200).for_each(|number| project.write(format!("{number}.py"), "walrus = 1\n"));
     let mut terminal = open(&project, &[]);
     terminal.ask("Hello", "Done.");
     drover_testkit::wait_until("the index has a segment", || {
