@@ -6,7 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
-use drover_protocol::{Autonomy, Effort};
+use drover_protocol::{Autonomy, Effort, SessionOptions};
 
 const EFFORTS: &[&str] = &["off", "none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
@@ -45,6 +45,13 @@ impl Cli {
 pub(crate) enum Command {
     /// Run a task to its end. The answer goes to stdout and progress to stderr
     Exec(Box<Exec>),
+    /// Host sessions that go on when their clients leave
+    #[command(subcommand)]
+    Daemon(crate::daemon::Command),
+    /// Open the terminal interface on one of the daemon's sessions
+    Attach(crate::attach::Flags),
+    /// Be an editor's agent, by the Agent Client Protocol on stdin and stdout
+    Acp(crate::acp::Flags),
     /// Look at, rewind, compact and delete saved sessions
     #[command(subcommand)]
     Session(SessionCommand),
@@ -237,6 +244,28 @@ pub(crate) struct AuthorityFlags {
     pub(crate) place: PlaceFlags,
 }
 
+/// How the sessions that another program opens are run.
+#[derive(Debug, Default, Args)]
+pub(crate) struct AgentFlags {
+    /// PROVIDER/ID [default: the session's, the settings', a provider whose key is set, a local server]
+    #[arg(short, long)]
+    pub(crate) model: Option<String>,
+    /// How hard the model reasons [default: the model's own]
+    #[arg(short, long, value_name = "LEVEL", ignore_case = true, value_parser = named::<Effort>(EFFORTS))]
+    pub(crate) reasoning_effort: Option<Effort>,
+    /// What runs unasked: off only reads, low also edits, medium also builds, tests and commits, high is all
+    #[arg(long, value_name = "LEVEL", ignore_case = true,
+        value_parser = named::<Autonomy>(&["off", "low", "medium", "high"]))]
+    pub(crate) auto: Option<Autonomy>,
+}
+
+impl AgentFlags {
+    pub(crate) fn options(&self) -> SessionOptions {
+        let (model, effort, autonomy) = (self.model.clone(), self.reasoning_effort, self.auto);
+        SessionOptions { model, effort, autonomy, ..SessionOptions::default() }
+    }
+}
+
 #[derive(Debug, Default, Args)]
 pub(crate) struct PlaceFlags {
     /// Work in this directory. Paths in other flags stay relative to the current one
@@ -251,9 +280,12 @@ pub(crate) struct PlaceFlags {
     /// Load the plugin in this folder, for this run (repeatable)
     #[arg(long, value_name = "PATH")]
     pub(crate) plugin_dir: Vec<PathBuf>,
+    /// The MCP servers that a daemon's client has brought.
+    #[arg(skip)]
+    pub(crate) servers: serde_json::Map<String, serde_json::Value>,
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Model")]
 pub(crate) struct ModelFlags {
     /// PROVIDER/ID [default: the session's, the settings', a provider whose key is set, a local server]
@@ -432,7 +464,7 @@ pub(crate) enum ModelsCommand {
 }
 
 /// Parses one of `names` into the protocol type that is serialised under it.
-fn named<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+pub(crate) fn named<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
     T: serde::de::DeserializeOwned + Clone + Send + Sync + 'static,
 {

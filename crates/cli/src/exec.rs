@@ -136,7 +136,8 @@ async fn execute(
         input.pictures.iter().map(|picture| journal.store_picture(picture)).collect::<Result<_, _>>()?;
     let text = input.text.or_else(|| (!streamed).then(|| "Continue.".into()));
     let opening = opening.or(text.map(|text| Operation::Prompt(Prompt { text, images, ..usual.clone() })));
-    let checkpoints = (saving == Saving::On).then(|| place.options.checkpoints(place.workspace.root()));
+    let checkpoints =
+        (saving == Saving::On).then(|| place.options.shared_checkpoints(place.workspace.root()));
     let gate = Gate::new(place.equip(journal, toolbox), checkpoints);
 
     let (interrupt, updates) = (interrupts::watch()?, gate.journal().follow());

@@ -1,24 +1,25 @@
-//! Bare `drover`: runs the terminal interface on one thread, and the [`host`] of its sessions on another.
-
-mod host;
-mod live;
-mod reports;
+//! Bare `drover`: runs the terminal interface on one thread, and the [`Host`] of its sessions on another.
 
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 
 use clap::CommandFactory;
+use drover_config::Settings;
 use drover_config::interface::Interface;
 use drover_engine::{Saving, Store, Stored};
-use drover_tui::{Ending, Preferences};
+use drover_server::Letter;
+use drover_tui::{Ending, Mailer, Preferences};
 use tokio::runtime::Runtime;
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::{self, UnboundedReceiver};
 
-use self::host::Host;
-use self::live::Outfit;
 use crate::args::{AuthorityFlags, Cli, ModelFlags, SessionFlags, SpecFlags, ToolFlags};
 use crate::exit::{Exit, Failure};
+use crate::host::{Client, Host, Outfit};
 use crate::place::Place;
 use crate::{exec, models, tools};
+
+/// What the interface's sessions are counted under.
+pub(crate) const CLIENT: &str = "terminal-ui";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Interactive {
@@ -49,18 +50,10 @@ pub(crate) struct Interactive {
 
 /// What is wrong with the flags or the settings is said before the terminal is touched.
 pub(crate) fn run(args: Interactive, runtime: &Runtime) -> Result<Exit, Failure> {
-    let is_dumb = std::env::var("TERM").is_ok_and(|term| term == "dumb");
-    if is_dumb || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
-        return Err(Failure::usage(
-            "the interface needs a terminal. For a pipe or a script, use `drover exec`",
-        ));
-    }
+    require_terminal()?;
     let _within = runtime.enter();
     let place = Place::chosen(&args.authority, Saving::On)?;
-    let Interface { theme, notifications, keys } =
-        Interface::of(&place.options.settings).map_err(Failure::usage)?;
-    let preferences = Preferences::new(theme.as_deref(), notifications.as_deref(), &keys)
-        .map_err(|reason| Failure::usage(format!("cannot use the settings: {reason}")))?;
+    let preferences = preferences(&place.options.settings)?;
     let opening = match (&args.resume, args.prompt.clone()) {
         (Some(None), Some(_)) => return Err(Failure::usage("with a prompt, --resume needs a session's id")),
         (Some(None), None) => Some("/resume".into()),
@@ -73,31 +66,72 @@ pub(crate) fn run(args: Interactive, runtime: &Runtime) -> Result<Exit, Failure>
     if args.wait_for_indexing {
         crate::search::index_now(&place)?;
     }
-    let outfit = Outfit { model: args.model, spec: args.spec, toolbox, more_tools, addition };
-
-    let (mailer, mailbox) = drover_tui::mailbox().map_err(Failure::runtime)?;
-    let (outbox, inbox) = mpsc::unbounded_channel();
-    let settings_file = place.options.home.join("settings.json");
-    let options = drover_tui::Options {
-        dir: place.workspace.dir().into(),
-        opening,
-        preferences,
-        settings_file: settings_file.clone(),
-        save_setting: Box::new(move |key, text| {
-            drover_config::edit::set(&settings_file, key, &text.into()).map_err(|error| error.to_string())
-        }),
-        send: Box::new(move |message| drop(outbox.send(message))),
-    };
-    // Each side ends when the other does, even by a panic, so the terminal is always given back.
-    std::thread::scope(|threads| {
-        let interface = threads.spawn(move || drover_tui::run(options, &mailbox));
-        let hosted = runtime.block_on(Host::new(place, args.authority, outfit, earlier, mailer).serve(inbox));
-        match interface.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
-            Ok(Ending::Closed) => hosted.map(|()| Exit::Done),
-            Ok(Ending::Signalled) => hosted.map(|()| Exit::Interrupted),
-            Err(error) => Err(Failure::runtime(format!("cannot use the terminal: {error}"))),
-        }
+    let Interactive { model, spec, authority, .. } = args;
+    let outfit = Outfit { model, spec, toolbox, more_tools, addition, is_attended: true, editor: None };
+    let screen = Screen { dir: place.workspace.dir().into(), opening, preferences, rejoin: None };
+    screen.show(runtime, |mailer, inbox| {
+        let client = Client(Box::new(move |message| mailer.send(message)));
+        Host::new(place, authority, outfit, earlier, client).serve(inbox, || ())
     })
+}
+
+pub(crate) fn require_terminal() -> Result<(), Failure> {
+    let is_dumb = std::env::var("TERM").is_ok_and(|term| term == "dumb");
+    if is_dumb || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+        return Err(Failure::usage(
+            "the interface needs a terminal. For a pipe or a script, use `drover exec`",
+        ));
+    }
+    Ok(())
+}
+
+pub(crate) fn preferences(settings: &Settings) -> Result<Preferences, Failure> {
+    let Interface { theme, notifications, keys } = Interface::of(settings).map_err(Failure::usage)?;
+    Preferences::new(theme.as_deref(), notifications.as_deref(), &keys)
+        .map_err(|reason| Failure::usage(format!("cannot use the settings: {reason}")))
+}
+
+/// What the interface is started with. See [`drover_tui::Options`].
+pub(crate) struct Screen {
+    pub(crate) dir: PathBuf,
+    pub(crate) opening: Option<String>,
+    pub(crate) preferences: Preferences,
+    pub(crate) rejoin: Option<String>,
+}
+
+impl Screen {
+    /// `serve` is the interface's other end.
+    pub(crate) fn show<F: Future<Output = Result<(), Failure>>>(
+        self,
+        runtime: &Runtime,
+        serve: impl FnOnce(Mailer, UnboundedReceiver<Letter>) -> F,
+    ) -> Result<Exit, Failure> {
+        let (mailer, mailbox) = drover_tui::mailbox().map_err(Failure::runtime)?;
+        let (outbox, inbox) = mpsc::unbounded_channel();
+        let (Self { dir, opening, preferences, rejoin }, settings_file) =
+            (self, crate::place::home()?.join("settings.json"));
+        let options = drover_tui::Options {
+            dir,
+            opening,
+            preferences,
+            rejoin,
+            settings_file: settings_file.clone(),
+            save_setting: Box::new(move |key, text| {
+                drover_config::edit::set(&settings_file, key, &text.into()).map_err(|error| error.to_string())
+            }),
+            send: Box::new(move |message| drop(outbox.send(Letter { message, reply: None }))),
+        };
+        // Each side ends when the other does, even by a panic, so the terminal is always given back.
+        std::thread::scope(|threads| {
+            let interface = threads.spawn(move || drover_tui::run(options, &mailbox));
+            let hosted = runtime.block_on(serve(mailer, inbox));
+            match interface.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+                Ok(Ending::Closed) => hosted.map(|()| Exit::Done),
+                Ok(Ending::Signalled) => hosted.map(|()| Exit::Interrupted),
+                Err(error) => Err(Failure::runtime(format!("cannot use the terminal: {error}"))),
+            }
+        })
+    }
 }
 
 /// The session to carry on, which for `--fork` is a new copy.
@@ -108,7 +142,7 @@ fn earlier(args: &Interactive, place: &Place) -> Result<Option<Stored>, Failure>
         fork: args.fork.clone(),
         ..SessionFlags::default()
     };
-    let store = Store::new(&place.options.home).used_by("terminal-ui", None);
+    let store = Store::new(&place.options.home).used_by(CLIENT, None);
     Ok(match exec::earlier_session(&flags, &store, place)? {
         Some(original) if args.fork.is_some() => {
             Some(store.fork(&original, place.workspace.dir(), Vec::new())?)

@@ -1,11 +1,15 @@
 //! The drover command.
 
+mod acp;
 mod args;
+mod attach;
 mod auth;
+mod daemon;
 mod doctor;
 mod exec;
 mod exit;
 mod extensions;
+mod host;
 mod interactive;
 mod interrupts;
 mod logging;
@@ -44,11 +48,14 @@ fn run(cli: Cli) -> Result<Exit, Failure> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::runtime)?;
     let result = match cli.command {
-        Some(command) => runtime.block_on(dispatch(command, logging)),
-        None if cli.logging.log_level.is_some() && cli.logging.log_file.is_none() => {
+        None | Some(Command::Attach(_))
+            if cli.logging.log_level.is_some() && cli.logging.log_file.is_none() =>
+        {
             Err(Failure::usage("the interface has the terminal to itself, so --log-level needs --log-file"))
         }
         None => logging.and_then(|()| interactive::run(cli.interactive, &runtime)),
+        Some(Command::Attach(flags)) => logging.and_then(|()| attach::run(flags, &runtime)),
+        Some(command) => runtime.block_on(dispatch(command, logging)),
     };
     // A read that hangs on a dead mount must not hold up the exit.
     runtime.shutdown_background();
@@ -60,6 +67,9 @@ async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit
         // It reports its failures in the format that was asked for.
         Command::Exec(args) => exec::run(*args, None, logging).await,
         _ if logging.is_err() => logging.map(|()| Exit::Failed),
+        Command::Attach(_) => unreachable!("it runs the runtime itself"),
+        Command::Acp(flags) => acp::run(flags).await,
+        Command::Daemon(command) => daemon::run(command).await,
         Command::Session(command) => session::run(command).await,
         Command::Search(flags) => search::run(flags),
         Command::Skills(command) => extensions::run(ExtensionKind::Skill, command),

@@ -1,6 +1,7 @@
 //! `drover mcp`: adds, lists and removes MCP servers, logs in to them, and serves as one.
 
 mod add;
+mod agent;
 mod login;
 mod serve;
 
@@ -16,7 +17,7 @@ use drover_protocol::{Extension, McpPrompt, McpServer, McpStatus};
 use drover_shield::Store;
 use serde_json::json;
 
-use crate::args::{AuthorityFlags, PlaceFlags};
+use crate::args::{AgentFlags, AuthorityFlags, PlaceFlags};
 use crate::doctor::Status;
 use crate::exit::{Exit, Failure};
 use crate::place::{self, Place};
@@ -59,8 +60,16 @@ pub(crate) enum Command {
         #[command(flatten)]
         place: PlaceFlags,
     },
-    /// Offer code search to another agent, as a server on stdin and stdout
-    Serve(PlaceFlags),
+    /// Offer code search, and if asked the agent itself, as a server on stdin and stdout
+    Serve {
+        /// Also offer the tool `Agent`, which carries out a task as `exec` would
+        #[arg(long = "agent")]
+        with_agent: bool,
+        #[command(flatten)]
+        agent: AgentFlags,
+        #[command(flatten)]
+        place: PlaceFlags,
+    },
 }
 
 pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
@@ -77,7 +86,10 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
             }))
         }
         Command::List { json, place, .. } => list(&chosen(place)?, json).await,
-        Command::Serve(place) => serve::run(chosen(place)?).await,
+        Command::Serve { with_agent, agent, place } => {
+            let agent = agent::Agent::offer(with_agent, &agent, &place).await?;
+            serve::run(chosen(place)?, agent).await
+        }
         Command::Remove { name, scope } => remove(&name, scope).await,
         Command::Login { name, place } => login::run(&name, &chosen(place)?).await,
     }

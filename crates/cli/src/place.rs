@@ -166,7 +166,7 @@ pub(crate) fn settings(dir: &Path, flags: &PlaceFlags) -> Result<Settings, Failu
         managed: managed.as_ref().map(Path::new),
         trust: flags.trust,
     };
-    Settings::load(&sources).map_err(Failure::usage)
+    Settings::load(&sources).map(|settings| settings.with_servers(&flags.servers)).map_err(Failure::usage)
 }
 
 /// drover's own folder.

@@ -120,6 +120,17 @@ impl Settings {
         }
     }
 
+    /// Adds MCP servers, as if flags had named them.
+    #[must_use]
+    pub fn with_servers(mut self, servers: &serde_json::Map<String, Value>) -> Self {
+        if !servers.is_empty() {
+            let layer =
+                Layer::new(Source::Named, "the client".into(), serde_json::json!({"mcpServers": servers}));
+            self.layers.insert(self.layers.partition_point(|layer| layer.source < Source::Named), layer);
+        }
+        self
+    }
+
     /// Each file that was read, the strongest first.
     pub fn layers(&self) -> &[Layer] {
         &self.layers

@@ -6,7 +6,7 @@ mod network;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use drover_config::permissions::{self, Anchors, Permissions};
 use drover_config::{Dialect, Layer, SettingsError, Source};
@@ -19,7 +19,7 @@ use tokio::sync::OnceCell;
 
 pub(crate) use self::bounds::{Bounds, Places};
 pub(crate) use self::network::{Network, Visit};
-use crate::{Options, lock};
+use crate::{Editor, Options, lock};
 
 /// What the flags ask for.
 #[derive(Debug, Clone, Default)]
@@ -67,6 +67,7 @@ pub struct Authority {
     pub(crate) network: Network,
     /// Absent until a command runs.
     pub(crate) guard: Mutex<Option<Guard>>,
+    pub(crate) editor: OnceLock<Editor>,
     /// A person gets one question at a time.
     pub(crate) floor: tokio::sync::Mutex<()>,
 }
@@ -103,6 +104,7 @@ impl Authority {
                 consent: OnceCell::new(),
                 network: Network::default(),
                 guard: Mutex::default(),
+                editor: OnceLock::new(),
                 floor: tokio::sync::Mutex::new(()),
                 options,
                 user_home,
@@ -115,6 +117,11 @@ impl Authority {
     /// From now on a person answers approvals. Until then they are denied at once.
     pub fn attend(&self) {
         self.attended.store(true, Ordering::Relaxed);
+    }
+
+    /// From now on, the file tools heed what the user has typed in this editor and not saved.
+    pub fn work_with(&self, editor: Editor) {
+        self.editor.get_or_init(|| editor);
     }
 
     pub(crate) fn is_attended(&self) -> bool {

@@ -3,6 +3,7 @@
 
 mod admit;
 mod approve;
+mod buffers;
 mod hooked;
 mod launch;
 mod perform;
@@ -23,6 +24,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::approve::Petition;
+pub use self::buffers::Editor;
 pub use self::launch::Launch;
 use crate::delegation::{Crew, Role};
 use crate::grant::Family;
@@ -104,7 +106,7 @@ impl Ended {
 }
 
 impl Gate {
-    pub fn new(equipment: Equipment, checkpoints: Option<Checkpoints>) -> Self {
+    pub fn new(equipment: Equipment, checkpoints: Option<Arc<Checkpoints>>) -> Self {
         let undo =
             checkpoints.map(|checkpoints| Arc::new(Undo::new(checkpoints, Arc::clone(&equipment.journal))));
         Self::assemble(equipment, undo, None)

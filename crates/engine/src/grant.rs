@@ -127,7 +127,8 @@ impl Grant {
     pub async fn extend(&self, effect: Effect) -> Result<(), String> {
         let (tool, arguments, effects) = (self.leave.tool.as_str(), &Value::Null, &[effect]);
         let verdict = self.gate.judge(tool, arguments, effects, false);
-        let petition = Petition { tool, arguments, effects, unconfined: false, diff: None, insisted: None };
+        let petition =
+            Petition { tool, call: None, arguments, effects, unconfined: false, diff: None, insisted: None };
         self.gate.approve(petition, verdict, &self.cancel).await.map(drop).map_err(|ended| {
             self.refused.store(ended.outcome == Outcome::Denied, Ordering::Relaxed);
             ended.output.text

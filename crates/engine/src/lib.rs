@@ -35,7 +35,7 @@ mod undo;
 pub use agents::{AGENTS, BuiltIn, Tier};
 pub use authority::{Authority, SandboxState, Terms};
 pub use delegation::Delegation;
-pub use gate::{Equipment, Gate, Launch};
+pub use gate::{Editor, Equipment, Gate, Launch};
 pub use grant::Grant;
 pub use jobs::{JobEnding, JobHandle, Jobs, Printed};
 pub use journal::{Journal, LogError};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use drover_checkpoint::Checkpoints;
@@ -121,6 +121,18 @@ impl Options {
     pub fn checkpoints(&self, root: &Path) -> Checkpoints {
         let cap = self.settings.checkpoint_cap_bytes.unwrap_or(CHECKPOINT_CAP_BYTES);
         Checkpoints::new(self.checkpoint_store(), root.into(), cap)
+    }
+
+    /// The sessions of one process that work in one place share these, so that each knows which changes are its own.
+    pub fn shared_checkpoints(&self, root: &Path) -> Arc<Checkpoints> {
+        static IN_USE: Mutex<BTreeMap<[PathBuf; 2], Weak<Checkpoints>>> = Mutex::new(BTreeMap::new());
+        let (mut in_use, key) = (lock(&IN_USE), [self.checkpoint_store(), root.into()]);
+        in_use.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let checkpoints = Arc::new(self.checkpoints(root));
+            in_use.retain(|_, others| others.strong_count() > 0);
+            in_use.insert(key, Arc::downgrade(&checkpoints));
+            checkpoints
+        })
     }
 
     /// The folder that holds the worktrees of the repository at `root`: by default, the one that holds it.

@@ -56,7 +56,10 @@ pub(crate) fn revise(gate: &Gate, seat: &Seat) -> Option<Arc<Setup>> {
     let has_servers = gate.may_have_servers();
     needed.extend(has_servers.then(|| "ToolSearch".into()));
     let declares = |old: &Setup, name: &str| {
-        gate.toolbox().find(name).is_none_or(|tool| old.tools.iter().any(|spec| spec.name == tool.name()))
+        gate.toolbox().find(name).is_none_or(|tool| {
+            let logged = old.tools.iter().find(|spec| spec.name == tool.name());
+            logged.is_some_and(|spec| !tool.is_lent() || *spec == tool.spec(gate.style()))
+        })
     };
     let remains =
         |spec: &ToolSpec| spec.name == crate::DISPATCHER || gate.toolbox().find(&spec.name).is_some();

@@ -28,6 +28,11 @@ pub trait Tool: Send + Sync {
         false
     }
 
+    /// A client provides it, and may declare it otherwise when the session is resumed.
+    fn is_lent(&self) -> bool {
+        false
+    }
+
     /// The declaration that the model reads.
     fn spec(&self, style: Style) -> ToolSpec;
 

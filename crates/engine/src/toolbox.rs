@@ -26,6 +26,10 @@ impl Toolbox {
         Self { tools, filters: Vec::new() }
     }
 
+    pub fn add(&mut self, tool: Arc<dyn Tool>) {
+        self.tools.push(tool);
+    }
+
     pub fn find(&self, name: &str) -> Option<&dyn Tool> {
         self.iter().find(|tool| {
             tool.aliases().iter().chain([&tool.name()]).any(|known| known.eq_ignore_ascii_case(name))

@@ -22,9 +22,9 @@ pub(crate) struct Undo {
 }
 
 impl Undo {
-    pub(crate) fn new(checkpoints: Checkpoints, journal: Arc<Journal>) -> Self {
+    pub(crate) fn new(checkpoints: Arc<Checkpoints>, journal: Arc<Journal>) -> Self {
         let (warmed, warned) = (Once::new(), Once::new());
-        Self { checkpoints: Arc::new(checkpoints), journal, turnstile: Default::default(), warmed, warned }
+        Self { checkpoints, journal, turnstile: Default::default(), warmed, warned }
     }
 
     /// Starts on the first snapshot while the model thinks.

@@ -23,6 +23,7 @@ struct Shared {
     shell_dir: Mutex<PathBuf>,
     processes: Processes,
     confinement: Mutex<Option<Arc<Confinement>>>,
+    overlays: Mutex<std::collections::HashMap<PathBuf, String>>,
 }
 
 impl Workspace {
@@ -43,6 +44,7 @@ impl Workspace {
                 ledger: Mutex::default(),
                 processes: Processes::new(supervisor),
                 confinement: Mutex::default(),
+                overlays: Mutex::default(),
             }),
             None,
         )
@@ -67,6 +69,19 @@ impl Workspace {
     /// The repository's root, or [`dir`](Self::dir) when there is none or it spans the home folder.
     pub fn root(&self) -> &Path {
         self.0.root.get_or_init(|| git::project_root(self.dir()).unwrap_or_else(|| self.dir().to_owned()))
+    }
+
+    /// Has [`Workspace::read`] show this text in place of the file's, or with none the file's again.
+    pub fn overlay(&self, path: &Path, text: Option<String>) {
+        let mut overlays = lock(&self.0.overlays);
+        drop(match text {
+            Some(text) => overlays.insert(path.into(), text),
+            None => overlays.remove(path),
+        });
+    }
+
+    pub(crate) fn overlaid(&self, path: &Path) -> Option<String> {
+        lock(&self.0.overlays).get(path).cloned()
     }
 
     pub fn spill(&self) -> &Spill {

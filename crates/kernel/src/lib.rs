@@ -14,7 +14,7 @@ mod window;
 
 pub use ancestry::Ancestry;
 pub use keepsakes::Keepsakes;
-pub use output::{bare_json, check_schema};
+pub use output::{bare_json, check_schema, conform};
 pub use state::{State, Step, Unfinished};
 pub use transcript::{clip, transcript};
 pub use window::{BYTES_PER_TOKEN, context_use, summary_tokens, threshold};

@@ -17,13 +17,19 @@ pub fn check_schema(schema: &Value) -> Result<(), String> {
 pub(crate) fn validate(schema: &Value, answer: &str) -> Result<Value, String> {
     let value: Value =
         serde_json::from_str(bare_json(answer)).map_err(|error| format!("- it is not JSON: {error}"))?;
+    conform(schema, &value).map(|()| value)
+}
+
+/// # Errors
+/// A list of what is wrong with the value.
+pub fn conform(schema: &Value, value: &Value) -> Result<(), String> {
     let validator = jsonschema::validator_for(schema).map_err(|error| describe(&error))?;
     let errors: Vec<_> = validator
-        .iter_errors(&value)
+        .iter_errors(value)
         .take(MOST_ERRORS)
         .map(|error| format!("- {}", describe(&error)))
         .collect();
-    if errors.is_empty() { Ok(value) } else { Err(errors.join("\n")) }
+    if errors.is_empty() { Ok(()) } else { Err(errors.join("\n")) }
 }
 
 /// The JSON in an answer as the model wrote it, so that no number is rounded.

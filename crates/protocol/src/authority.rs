@@ -71,6 +71,9 @@ pub enum Effect {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     pub tool: String,
+    /// The id of the call that waits to start. Absent when one that is running wants more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
     pub effects: Vec<Effect>,
     /// What a file tool would change, as a unified diff.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -4,19 +4,16 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::{Autonomy, Effort, Entry, Operation, PluginRequest, Query, Report, Update};
+use crate::{Autonomy, Effort, Entry, Limits, Operation, PluginRequest, Query, Report, Update};
 
 /// A message from an interactive client. It concerns the one session that the client has open.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ClientMessage {
     Operate(Operation),
-    /// A prompt with pictures that the session has not stored yet, each in base64.
-    Prompt {
-        text: String,
-        pictures: Vec<String>,
-    },
+    Prompt(NewPrompt),
     /// Takes up the prompts that an interrupt left in the inbox.
     Continue,
     /// Runs the user's own command, once no turn is running. The model sees it with the next prompt.
@@ -64,6 +61,27 @@ pub enum ClientMessage {
     Query(Query),
 }
 
+/// A prompt with pictures that the session has not stored yet.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewPrompt {
+    pub text: String,
+    /// Each in base64.
+    #[serde(default)]
+    pub pictures: Vec<String>,
+    /// A JSON Schema that the answer must satisfy.
+    #[serde(default)]
+    pub output_schema: Option<Value>,
+    #[serde(default)]
+    pub limits: Limits,
+}
+
+impl<T: Into<String>> From<T> for NewPrompt {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
 /// Which session to open.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -99,6 +117,10 @@ pub enum ServerMessage {
     /// A message from the client was not carried out. The text is for a person.
     Failed {
         message: String,
+    },
+    /// The daemon no longer hosts the session. No message follows.
+    Closed {
+        reason: String,
     },
 }
 

@@ -31,6 +31,8 @@ impl Limits {
                 format!("{}/secrets*", literal(drover_home)),
                 literal(&drover_home.join("checkpoints")),
                 literal(&drover_home.join("indexes")),
+                // Whoever reaches the daemon's socket can start a session with any authority.
+                literal(&drover_home.join("daemon")),
             ],
             allow_read: Vec::new(),
         };

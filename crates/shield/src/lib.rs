@@ -25,7 +25,7 @@ pub use baseline::Baseline;
 pub use calibration::{Aim, Calibration, Scored, Tally, calibrate};
 pub use guard::{Act, Guard, Judge, evasion, guard_if_asked};
 pub use mask::{Mask, SHORTEST_SECRET, placeholder_in};
-pub use scan::{ALLOW_MARK, Candidate, Certainty, Finding, Passage, Scanner};
+pub use scan::{ALLOW_MARK, Candidate, Certainty, Finding, Passage, REDACTED, Scanner};
 pub use secrets::{Known, Secrets};
 pub use sources::{Sink, files, repository_root, staged};
 pub use store::{Kind, Storage, Store, StoreError};

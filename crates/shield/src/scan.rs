@@ -20,6 +20,9 @@ const CODE: [&str; 31] = [
     "lua", "m", "mjs", "mts", "php", "pl", "py", "pyi", "rb", "rs", "scala", "swift", "ts", "tsx", "zig",
 ];
 
+/// What [`Scanner::redact`] puts in place of a secret.
+pub const REDACTED: &str = "[masked]";
+
 /// Neighbouring lines of one file: all of it, or a run that a change adds.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Passage {
@@ -114,6 +117,17 @@ impl Scanner<'_> {
             }
         }
         candidates
+    }
+
+    /// The text with each secret replaced, whatever waives it.
+    pub fn redact(&self, text: &str) -> String {
+        let passage = Passage { path: String::new(), commit: None, first_line: 1, text: text.into() };
+        let (mut shown, mut done) = (String::new(), 0);
+        for hit in self.hits(&passage) {
+            shown.extend([&text[done..hit.span.start], REDACTED]);
+            done = hit.span.end;
+        }
+        shown + &text[done..]
     }
 
     /// In order, and apart. Hits that overlap become one, under the surest rule.

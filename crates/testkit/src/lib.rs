@@ -1,11 +1,15 @@
 //! A scripted model server and drivers for tests.
 
+mod daemon;
 mod mcp;
 mod project;
+mod rpc;
 mod server;
 mod terminal;
 
+pub use daemon::Daemon;
 pub use mcp::{HttpAnswer, McpServer, Peer};
 pub use project::{MODELS, Project, Run, Running, is_alive, wait_until};
+pub use rpc::Rpc;
 pub use server::{ModelServer, Recorded, Step};
 pub use terminal::{Palette, Screen, Terminal};

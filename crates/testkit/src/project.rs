@@ -132,6 +132,14 @@ impl Project {
         command
     }
 
+    /// Another program, found on the tests' own path, with the environment of [`Project::command`].
+    pub fn program(&self, name: &str, args: &[&str]) -> Command {
+        let (mut command, drover) = (self.isolated(name), self.command(&[]));
+        command.envs(drover.get_envs().filter_map(|(name, value)| Some((name, value?)))).args(args);
+        command.env("DROVER_BIN", &self.binary).envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command
+    }
+
     pub fn exec_command(&self, args: &[&str]) -> Command {
         self.command(&[&["exec", "--model", &self.model], args].concat())
     }

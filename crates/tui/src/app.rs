@@ -46,6 +46,7 @@ pub(crate) struct App {
     pub(crate) height: usize,
     pub(crate) dir: PathBuf,
     pub(crate) settings_file: PathBuf,
+    rejoin: Option<String>,
     scrollback: Scrollback,
     /// Lines for the scrollback that are no part of the conversation.
     unprinted: Vec<Line>,
@@ -112,6 +113,7 @@ impl App {
             unprinted: vec![view::banner(&options.dir)],
             dir: options.dir,
             settings_file: options.settings_file,
+            rejoin: options.rejoin,
             scrollback: Scrollback::default(),
             arrival: Arrival::First,
             hint: None,
@@ -157,7 +159,7 @@ impl App {
         } else if !(typed.starts_with('/') && commands::run(self, &text)) {
             let pictures =
                 self.composer.pictures(typed).iter().map(|bytes| BASE64_STANDARD.encode(bytes)).collect();
-            self.send(ClientMessage::Prompt { text, pictures });
+            self.send(ClientMessage::Prompt(drover_protocol::NewPrompt { pictures, ..text.into() }));
         }
     }
 

@@ -140,8 +140,8 @@ fn copy(app: &mut App, what: &str) {
 }
 
 fn init(app: &mut App, more: &str) {
-    let text = format!("{}{more}", include_str!("commands/init.md")).trim_end().into();
-    app.send(ClientMessage::Prompt { text, pictures: Vec::new() });
+    let text = format!("{}{more}", include_str!("commands/init.md")).trim_end().to_owned();
+    app.send(ClientMessage::Prompt(text.into()));
 }
 
 fn aside(app: &mut App, question: &str) {

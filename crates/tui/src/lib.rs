@@ -40,6 +40,8 @@ pub struct Options {
     /// Taken as if it had been typed and sent.
     pub opening: Option<String>,
     pub preferences: Preferences,
+    /// The command that joins a session again, when it goes on after the interface has ended.
+    pub rejoin: Option<String>,
     pub settings_file: PathBuf,
     pub save_setting: SaveSetting,
     pub send: Box<dyn Fn(ClientMessage) + Send>,

@@ -1,4 +1,4 @@
-//! `drover mcp serve`: offers code search to another agent, over stdin and stdout.
+//! `drover mcp serve`: offers code search, and the agent, to another agent, over stdin and stdout.
 
 use drover_engine::{Style, Tool, Toolbox};
 use drover_protocol::{Call, CallInput, Event, Outcome, ToolInput, Update};
@@ -10,6 +10,7 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 
+use super::agent::{self, Agent};
 use crate::exit::{Exit, Failure};
 use crate::place::Place;
 use crate::search;
@@ -27,17 +28,23 @@ const STYLE: Style = Style {
 struct Service {
     place: Place,
     toolbox: Toolbox,
+    agent: Option<Agent>,
 }
 
-pub(super) async fn run(place: Place) -> Result<Exit, Failure> {
+pub(super) async fn run(place: Place, agent: Option<Agent>) -> Result<Exit, Failure> {
     place.warn();
     let toolbox = Toolbox::new(drover_tools::builtin()).keeping(|name| name == search::TOOL);
     search::index_in_background(&place, &super::gate(&place, toolbox.clone()));
-    match (Service { place, toolbox }).serve(rmcp::transport::stdio()).await {
+    let daemon = agent.as_ref().map(|agent| agent.daemon.clone());
+    let served = match (Service { place, toolbox, agent }).serve(rmcp::transport::stdio()).await {
         Ok(running) => running.waiting().await.map(|_| Exit::Done).map_err(Failure::runtime),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(Exit::Done),
         Err(error) => Err(Failure::runtime(format!("the client does not speak MCP: {error}"))),
+    };
+    if let Some(daemon) = daemon {
+        daemon.shut_down().await;
     }
+    served
 }
 
 impl ServerHandler for Service {
@@ -57,7 +64,8 @@ impl ServerHandler for Service {
             let tool = rmcp::model::Tool::new(spec.name, spec.description, schema);
             Some(tool.with_annotations(ToolAnnotations::new().read_only(true)))
         };
-        Ok(ListToolsResult::with_all_items(self.toolbox.iter().filter_map(declare).collect()))
+        let tools = self.toolbox.iter().filter_map(declare).chain(self.agent.as_ref().map(Agent::declare));
+        Ok(ListToolsResult::with_all_items(tools.collect()))
     }
 
     /// Each call has a gate of its own, so rules and masking hold as for a model, and no log grows.
@@ -66,6 +74,10 @@ impl ServerHandler for Service {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        if let Some(agent) = self.agent.as_ref().filter(|_| request.name == agent::NAME) {
+            let arguments = request.arguments.unwrap_or_default().into();
+            return Ok(agent.call(self.place.workspace.dir(), arguments, context).await.into());
+        }
         if self.toolbox.find(&request.name).is_none() {
             return Err(ErrorData::invalid_params(format!("there is no tool named {}", request.name), None));
         }

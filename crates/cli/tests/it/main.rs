@@ -1,9 +1,11 @@
 //! Tests of the real binary against a scripted model.
 
+mod acp;
 mod approvals;
 mod catalogue;
 mod compaction;
 mod context;
+mod daemon;
 mod doctor;
 mod extensions;
 mod flags;

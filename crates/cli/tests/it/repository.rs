@@ -5,7 +5,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use drover_protocol::{ClientMessage, Entry, ServerMessage};
 use serde_json::Value;
 
 use crate::project;
@@ -51,7 +50,7 @@ fn crates_depend_on_each_other_as_the_architecture_says() {
         let name = ours(package).unwrap();
         let needed = package["dependencies"].as_array().unwrap().iter().filter(|d| d["kind"].is_null());
         actual.insert(name, needed.filter_map(ours).collect::<BTreeSet<_>>());
-        assert_eq!(package["publish"].is_null(), name == "protocol", "only the protocol is published");
+        assert_eq!(package["publish"].is_null(), ["protocol", "sdk"].contains(&name), "{name}");
     }
     assert_eq!(actual, documented);
 }
@@ -89,11 +88,7 @@ fn the_kernel_and_the_policy_have_no_runtime_and_no_io() {
 
 #[test]
 fn the_protocols_schema_is_current() {
-    let mut generator = schemars::SchemaGenerator::default();
-    generator.subschema_for::<ClientMessage>();
-    generator.subschema_for::<ServerMessage>();
-    let schema = generator.into_root_schema_for::<Entry>();
-    assert_current("crates/protocol/schema.json", &format!("{:#}\n", schema.as_value()));
+    assert_current("crates/protocol/schema.json", &format!("{:#}\n", drover_protocol::schema()));
 }
 
 #[test]

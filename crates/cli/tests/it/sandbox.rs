@@ -128,3 +128,20 @@ fn a_projects_tests_run_unasked_at_medium() {
     assert_has(&results(&project)[2], "false");
     assert_ne!(project.shell("ls ~/.npm"), "");
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_command_cannot_reach_the_daemon_or_its_tokens() {
+    let project = site();
+    project.token("ann", "manager");
+    let _daemon = drover_testkit::Daemon::start(&project, &[]);
+    let connect = r#"python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])'"#;
+    let probe = format!(
+        "{connect} ~/.drover/daemon/socket && echo reached; cat ~/.drover/daemon/tokens/*; echo tried"
+    );
+    assert_has(&project.shell(&probe), "reached");
+    plan(&project, &[&probe]);
+    project.exec(HIGH).exits(0);
+    assert_has(&results(&project)[0], "tried");
+    ["reached", "manager"].into_iter().for_each(|part| assert_lacks(&results(&project)[0], part));
+}

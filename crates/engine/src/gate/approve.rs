@@ -17,6 +17,7 @@ const MOVE_ON: &str = "Do not work around this. Do what you can without it, and 
 /// A call, or a further step of one, that wants leave.
 pub(crate) struct Petition<'a> {
     pub(crate) tool: &'a str,
+    pub(crate) call: Option<String>,
     pub(crate) arguments: &'a Value,
     pub(crate) effects: &'a [Effect],
     pub(crate) unconfined: bool,
@@ -33,7 +34,7 @@ impl Gate {
         mut verdict: Verdict,
         cancel: &CancellationToken,
     ) -> Result<Verdict, Box<Ended>> {
-        let Petition { tool, arguments, effects, unconfined, diff, insisted } = petition;
+        let Petition { tool, call, arguments, effects, unconfined, diff, insisted } = petition;
         let denied = |text: String| match cancel.is_cancelled() {
             true => Ended::unrun(Outcome::Interrupted, NOT_STARTED),
             false => Ended::unrun(Outcome::Denied, text),
@@ -61,7 +62,7 @@ impl Gate {
             return Ok(verdict);
         }
         let approval = self.approval(tool, effects.to_vec(), verdict.risk, verdict.rule.clone());
-        let approval = Approval { diff, unconfined: verdict.unconfined, ..approval };
+        let approval = Approval { call, diff, unconfined: verdict.unconfined, ..approval };
         let always: Option<Vec<_>> = verdict.always.iter().map(|allowance| self.widened(allowance)).collect();
         let rule = &verdict.rule;
         Err(match self.ask_leave(approval, &always.unwrap_or_default(), cancel).await {
@@ -138,6 +139,7 @@ impl Gate {
         let agent = self.role().map(|role| role.id.clone());
         Approval {
             tool: tool.into(),
+            call: None,
             effects,
             diff: None,
             risk,

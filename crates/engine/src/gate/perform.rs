@@ -57,6 +57,11 @@ impl Gate {
             let text = format!("Not run: {MOST_RUNNING} jobs are running. Wait for some, or stop them.");
             return Ok(*Ended::unrun(Outcome::Failed, text));
         }
+        if let Some(ended) =
+            self.heed_buffers(&admitted.tool, &admitted.effects, &admitted.verdict, cancel).await?
+        {
+            return Ok(*ended);
+        }
         let Admitted { tool, effects, arguments, verdict, insisted, .. } = &admitted;
         let unconfined = admitted.action.is_unconfined();
         if unconfined {
@@ -69,7 +74,15 @@ impl Gate {
         if let Some(diff) = diff.clone() {
             self.journal().progress(drover_protocol::Progress::Change { call: call.id.clone(), diff });
         }
-        let petition = Petition { tool, arguments, effects, unconfined, diff, insisted: insisted.as_deref() };
+        let petition = Petition {
+            tool,
+            call: Some(call.id.clone()),
+            arguments,
+            effects,
+            unconfined,
+            diff,
+            insisted: insisted.as_deref(),
+        };
         admitted.verdict = match self.approve(petition, verdict.clone(), cancel).await {
             Ok(verdict) => verdict,
             Err(ended) => return Ok(*ended),

@@ -113,7 +113,10 @@ impl Workspace {
         let (Rendered { text, lossy, .. }, seen) = if metadata.len() > WHOLE_LIMIT as u64 {
             (render(&mut reader, None)?, None)
         } else {
-            let content = disk::read_up_to(reader, metadata.len(), WHOLE_LIMIT)?;
+            let content = match self.overlaid(path) {
+                Some(text) => text.into_bytes(),
+                None => disk::read_up_to(reader, metadata.len(), WHOLE_LIMIT)?,
+            };
             let total = content.lines_with_terminator().count();
             let rendered = render(&mut content.as_slice(), Some(total))?;
             let seen = self.ledger().read(self.script(), path, &content, rendered.shown.clone(), total);

@@ -135,7 +135,9 @@ impl App {
             Action::Interrupt => self.invite(action, if is_empty { "rewind" } else { "clear" }),
             Action::Cancel if !invited => self.invite(action, "quit"),
             Action::Quit if !is_empty => editor.edit(Edit::Delete(Motion::Right)),
-            Action::Quit if is_busy && !invited => self.invite(action, "stop the work and quit"),
+            Action::Quit if is_busy && !invited && self.rejoin.is_none() => {
+                self.invite(action, "stop the work and quit")
+            }
             Action::Cancel | Action::Quit => self.errand = Some(Errand::Quit),
             Action::Mode | Action::Autonomy => self.change_mode(action),
             Action::History => self.open_history(),

@@ -64,7 +64,7 @@ impl App {
                 let dialog = questions::trust(self, &wants);
                 self.offer(dialog);
             }
-            ServerMessage::Failed { message } => {
+            ServerMessage::Failed { message } | ServerMessage::Closed { reason: message } => {
                 self.hint = None;
                 self.conversation.note(Ink::Bad, message);
             }
@@ -115,7 +115,10 @@ impl App {
         self.unprinted.extend(last_words);
         self.conversation = Conversation::new(self.dir.display().to_string());
         entries.iter().for_each(|entry| self.conversation.enter(entry));
-        self.conversation.questions.clear();
+        // Only a daemon's session can be joined in the middle of a question.
+        if self.rejoin.is_none() {
+            self.conversation.questions.clear();
+        }
         self.overlay.pager = None;
 
         let announcement = match self.arrival {

@@ -36,7 +36,11 @@ impl App {
         (self.overlay.asking, self.conversation.writing) = (None, None);
         let mut lines = self.printed();
         if let Some(id) = self.status.as_ref().and_then(|status| status.session_id.as_ref()) {
-            let command = format!("drover --resume {}", &id[..id.floor_char_boundary(8)]);
+            let command = format!(
+                "{} {}",
+                self.rejoin.as_deref().unwrap_or("drover --resume"),
+                &id[..id.floor_char_boundary(8)]
+            );
             lines.extend([Line::default(), Line::of("To carry on: ", Ink::Muted).and(command, Ink::Code)]);
         }
         lines

@@ -22,7 +22,7 @@ pub(super) fn skills(app: &mut App, _: &str) {
 pub(super) fn agents(app: &mut App, wish: &str) {
     let prompt = |wish: &str| format!("{}{wish}", include_str!("agent.md"));
     if !wish.is_empty() {
-        return app.send(ClientMessage::Prompt { text: prompt(wish), pictures: Vec::new() });
+        return app.send(ClientMessage::Prompt(prompt(wish).into()));
     }
     pick(app, "Subagents", &[ExtensionKind::Agent], move |_| {
         ask("Write a new subagent…", "What should it do?", prompt)
@@ -116,7 +116,7 @@ fn ask(
 ) -> Choice {
     Choice::opening(label, "from your description", move |_| {
         Dialog::question(label.trim_end_matches('…'), placeholder, move |app, wish| {
-            app.send(ClientMessage::Prompt { text: prompt(wish), pictures: Vec::new() });
+            app.send(ClientMessage::Prompt(prompt(wish).into()));
         })
     })
 }

@@ -350,7 +350,11 @@ impl Conversation {
         }
         match cause {
             StopCause::Completed => {}
-            StopCause::Interrupted => self.note(Ink::Muted, detail),
+            StopCause::Interrupted => {
+                // Those that drover died in have no answer.
+                self.questions.clear();
+                self.note(Ink::Muted, detail);
+            }
             _ => self.note(Ink::Bad, detail),
         }
     }

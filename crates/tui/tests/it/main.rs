@@ -13,6 +13,7 @@ fn a_panic_gives_the_terminal_back_before_it_is_reported() {
     if std::env::var_os(IS_CHILD).is_some() {
         let (_mailer, mailbox) = drover_tui::mailbox().unwrap();
         let options = Options {
+            rejoin: None,
             dir: "/project".into(),
             opening: None,
             preferences: Preferences::new(None, None, &[]).unwrap(),

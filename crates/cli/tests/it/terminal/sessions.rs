@@ -6,7 +6,7 @@ use super::*;
 use crate::{assert_has, assert_lacks, done, script, shell};
 
 #[test]
-fn one_scenario_gives_equivalent_logs_through_exec_and_the_interface() {
+fn one_scenario_gives_equivalent_logs_through_every_client() {
     let edit = json!({"file_path": "a.txt", "old_str": "old", "new_str": "new"});
     let steps = [
         Step::call("Read", json!({"file_path": "a.txt"})).with_reasoning("Look first."),
@@ -15,24 +15,52 @@ fn one_scenario_gives_equivalent_logs_through_exec_and_the_interface() {
         shell("exit 3"),
         done(),
     ];
-    let logs = [false, true].map(|in_interface| {
+    let logs = ["non-interactive-cli", "terminal-ui", "acp", "sdk"].map(|name| {
         let project = project(steps.clone());
         project.write("a.txt", "old\n");
-        if in_interface {
-            let mut terminal = open(&project, &["--auto", "high"]);
-            terminal.ask("Change it", "Done.");
-            terminal.quit();
-        } else {
-            project.exec(&["--auto", "high", "Change it"]).exits(0);
+        match name {
+            "terminal-ui" => {
+                let mut terminal = open(&project, &["--auto", "high"]);
+                terminal.ask("Change it", "Done.");
+                terminal.quit();
+            }
+            "acp" => {
+                let mut editor = crate::acp::editor(&project, &["--auto", "high"], json!({}));
+                let session = crate::acp::open(&mut editor, &project);
+                editor.call("session/prompt", crate::acp::say(&session, "Change it"));
+            }
+            "sdk" => {
+                let daemon = drover_testkit::Daemon::start(&project, &[]);
+                let mut client = daemon.owner();
+                let session = client.open(&project, json!({"autonomy": "high"}));
+                client.run(&session, "Change it");
+            }
+            _ => drop(project.exec(&["--auto", "high", "Change it"]).exits(0)),
         }
         let mut log = Value::from(project.log());
-        let client = log[0].as_object_mut().unwrap().shift_remove("client");
-        assert!(in_interface || client.is_some_and(|client| client == "non-interactive-cli"));
+        assert_eq!(log[0].as_object_mut().unwrap().shift_remove("client").unwrap(), name);
         forget_accidents(&mut log);
         format!("{log:#}").replace(project.outside().to_str().unwrap(), "")
     });
     assert_has(&logs[0], "\"called\"");
-    assert_eq!(logs[0], logs[1]);
+    logs.iter().for_each(|log| assert_eq!(*log, logs[0]));
+}
+
+#[test]
+fn a_session_that_is_attached_to_goes_on_when_the_terminal_is_left() {
+    let project = project([shell("git push"), Step::text("Pushed nothing."), Step::text("A new one.")]);
+    let _daemon = drover_testkit::Daemon::start(&project, &[]);
+    let attach = || super::launch(project.command(&["attach"]));
+    let mut first = attach();
+    first.sees(super::READY).enter("Push it").sees("git push").sees("esc to deny").signal("HUP");
+    first.exit_code();
+
+    let mut second = attach();
+    second.sees("Push it").sees("esc to deny").press(super::ESC).finishes("Pushed nothing.");
+    second.enter("/new").ask("More", "A new one.");
+    second.quit();
+    assert_has(&second.screen().text(), "drover attach ");
+    assert_has(&project.drover(&["daemon", "status"]).exits(0).stdout, "hosts 2");
 }
 
 /// Times, ids, and the fingerprints of requests that hold the folder's name.

@@ -1,9 +1,9 @@
-//! The session that the interface has open: how it is opened, how it stands, and how it is closed.
+//! The session that a host has open: how it is opened, how it stands, and how it is closed.
 
 use std::sync::Arc;
 
 use drover_engine::{
-    Equipment, Gate, Journal, LogError, Saving, Session, Store, Stored, Toolbox, WORKTREE_TAG,
+    Editor, Equipment, Gate, Journal, LogError, Saving, Session, Store, Stored, Toolbox, WORKTREE_TAG,
 };
 use drover_host::Workspace;
 use drover_protocol::{Entry, Operation, Sandboxing, Setup, Status, Update};
@@ -16,12 +16,15 @@ use crate::place::Place;
 use crate::seats::{Seating, Seats};
 
 /// What every session of this run is given.
-pub(super) struct Outfit {
-    pub(super) model: ModelFlags,
-    pub(super) spec: SpecFlags,
-    pub(super) toolbox: Toolbox,
-    pub(super) more_tools: Vec<String>,
-    pub(super) addition: Option<String>,
+pub(crate) struct Outfit {
+    pub(crate) model: ModelFlags,
+    pub(crate) spec: SpecFlags,
+    pub(crate) toolbox: Toolbox,
+    pub(crate) more_tools: Vec<String>,
+    pub(crate) addition: Option<String>,
+    /// Someone answers questions.
+    pub(crate) is_attended: bool,
+    pub(crate) editor: Option<Editor>,
 }
 
 /// A session that is read and has its models, and that nothing has been written to yet.
@@ -73,7 +76,7 @@ impl Ready {
     pub(super) fn open(self, place: &Place, outfit: &Outfit) -> Result<(Live, Vec<Arc<Entry>>), Failure> {
         let equipment =
             Equipment { workspace: self.workspace, ..place.equip(self.journal, outfit.toolbox.clone()) };
-        let gate = Gate::new(equipment, Some(place.options.checkpoints(place.workspace.root())));
+        let gate = Gate::new(equipment, Some(place.options.shared_checkpoints(place.workspace.root())));
         let (updates, (operations, inbox)) = (gate.journal().follow(), mpsc::unbounded_channel());
         let session = Session::open(gate.clone(), self.seats.main, self.seats.planner)?;
         let serving = tokio::spawn(session.clone().serve(inbox));
@@ -136,7 +139,8 @@ fn read(
     place: &Place,
     workspace: &Workspace,
 ) -> Result<(Journal, Vec<Arc<Entry>>), Failure> {
-    let (store, dir) = (Store::new(&place.options.home), workspace.dir());
+    let (store, dir) =
+        (Store::new(&place.options.home).used_by(crate::interactive::CLIENT, None), workspace.dir());
     let Some(stored) = saved else { return Ok((store.draft(dir), Vec::new())) };
     if let Some(header) = stored.header().filter(|header| *dir != header.cwd)
         && header.tags.iter().any(|tag| tag.starts_with(WORKTREE_TAG))

@@ -1,28 +1,32 @@
-//! Serves one interactive client: opens sessions for it, carries out its messages, and passes their updates on.
+//! Hosts a session for the interface or the daemon: opens it, carries out messages, and passes its updates on.
+
+mod live;
+mod reports;
 
 use std::rc::Rc;
+use std::sync::OnceLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_engine::{Reach, SandboxState, Saving, Store, Stored};
 use drover_model::Model;
 use drover_protocol::{
-    Autonomy, ClientMessage, Effort, Opening, Operation, Progress, Prompt, Query, Report, Sandboxing,
-    ServerMessage, Status, Update,
+    Answer, Autonomy, ClientMessage, Effort, Event, NewPrompt, Opening, Operation, Progress, Prompt, Query,
+    Question, Report, Sandboxing, ServerMessage, Status, Update,
 };
-use drover_tui::Mailer;
+use drover_server::{Letter, Reply};
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::live::{Live, Outfit, Ready, Unready};
-use super::reports;
+pub(crate) use self::live::Outfit;
+use self::live::{Live, Ready, Unready};
 use crate::args::{AuthorityFlags, SessionFlags};
 use crate::exit::Failure;
 use crate::place::{self, Place};
 use crate::{auth, exec, models};
 
-pub(super) struct Host {
+pub(crate) struct Host {
     place: Rc<Place>,
     flags: AuthorityFlags,
     outfit: Outfit,
@@ -34,8 +38,21 @@ pub(super) struct Host {
     status: Option<Status>,
     mode_changes: u64,
     /// Answers that are being worked out, while the session goes on.
-    errands: FuturesUnordered<LocalBoxFuture<'static, Result<Report, Failure>>>,
-    client: Mailer,
+    errands: FuturesUnordered<Errand>,
+    /// Where the answer to the message in hand goes.
+    reply: Option<Reply>,
+    client: Client,
+}
+
+type Errand = LocalBoxFuture<'static, (Result<Report, Failure>, Option<Reply>)>;
+
+/// Takes the host's messages.
+pub(crate) struct Client(pub(crate) Box<dyn Fn(ServerMessage)>);
+
+impl Client {
+    fn send(&self, message: ServerMessage) {
+        (self.0)(message);
+    }
 }
 
 /// Why a message was not carried out.
@@ -53,12 +70,12 @@ impl<T: Into<Failure>> From<T> for Fault {
 }
 
 impl Host {
-    pub(super) fn new(
+    pub(crate) fn new(
         place: Place,
         flags: AuthorityFlags,
         outfit: Outfit,
         earlier: Option<Stored>,
-        client: Mailer,
+        client: Client,
     ) -> Self {
         let (live, sandbox, status, mode_changes, errands) = Default::default();
         Self {
@@ -71,50 +88,90 @@ impl Host {
             status,
             mode_changes,
             errands,
+            reply: None,
             client,
         }
     }
 
-    /// Returns when the client has gone, with nothing left running.
-    pub(super) async fn serve(mut self, mut inbox: UnboundedReceiver<ClientMessage>) -> Result<(), Failure> {
-        let mut outcome = match &self.place.options.settings.withheld {
-            Some(withheld) => {
-                self.client.send(ServerMessage::TrustWanted { wants: withheld.described() });
-                Ok(())
-            }
-            None => self.begin().await,
-        };
-        loop {
-            match outcome {
-                Ok(()) => {}
-                Err(Fault::Passing(failure)) => self.refuse(failure),
-                Err(Fault::Final(failure)) => return Err(failure),
-            }
-            outcome = tokio::select! {
-                message = inbox.recv() => match message {
-                    Some(message) => self.obey(message).await.map(|()| self.tell_status()),
-                    None => return self.close().await,
-                },
-                update = next_update(self.live.as_mut()) => update.map(|update| self.relay(update)).map_err(Fault::Final),
-                Some(report) = self.errands.next() => {
-                    report.map(|report| self.client.send(ServerMessage::Report(report))).map_err(Fault::Passing)
-                }
-            };
+    /// Opens the session at once, since nobody may be there to say whom to trust or which model to use.
+    pub(crate) async fn start(&mut self) -> Result<(), Failure> {
+        match self.try_to_begin().await {
+            Ok(()) => {}
+            Err(Unready::NoModel(failure) | Unready::Failed(failure)) => return Err(failure),
         }
+        while let Some(update) = self.live.as_mut().and_then(|live| live.updates.try_recv().ok()) {
+            self.relay(update);
+        }
+        Ok(())
+    }
+
+    /// Returns when the client has gone, with nothing left running.
+    pub(crate) async fn serve(
+        mut self,
+        mut inbox: UnboundedReceiver<Letter>,
+        ready: impl FnOnce(),
+    ) -> Result<(), Failure> {
+        match &self.place.options.settings.withheld {
+            Some(withheld) => self.client.send(ServerMessage::TrustWanted { wants: withheld.described() }),
+            None => {
+                self.begin().await.map_err(|(Fault::Passing(failure) | Fault::Final(failure))| failure)?
+            }
+        }
+        ready();
+        loop {
+            tokio::select! {
+                letter = inbox.recv() => {
+                    let Some(Letter { message, reply }) = letter else { return self.close().await };
+                    self.reply = reply;
+                    let outcome = match self.obey(message).await {
+                        Ok(()) => Ok(None),
+                        Err(Fault::Passing(failure)) => Err(failure),
+                        Err(Fault::Final(failure)) => return Err(failure),
+                    };
+                    self.tell_status();
+                    let reply = self.reply.take();
+                    self.answer(outcome, reply);
+                }
+                update = next_update(self.live.as_mut()) => self.relay(update?),
+                Some((report, reply)) = self.errands.next() => self.answer(report.map(Some), reply),
+            }
+        }
+    }
+
+    fn answer(&self, outcome: Result<Option<Report>, Failure>, reply: Option<Reply>) {
+        match (outcome, reply) {
+            (outcome, Some(reply)) => reply(outcome.map_err(|failure| failure.message)),
+            (Ok(report), None) => {
+                report.into_iter().for_each(|report| self.client.send(ServerMessage::Report(report)))
+            }
+            (Err(failure), None) => self.refuse(failure),
+        }
+    }
+
+    /// Answers the message in hand when `work` is done.
+    fn run_errand(&mut self, work: impl Future<Output = Result<Report, Failure>> + 'static) {
+        let reply = self.reply.take();
+        self.errands.push(work.map(|report| (report, reply)).boxed_local());
     }
 
     async fn obey(&mut self, message: ClientMessage) -> Result<(), Fault> {
         match message {
+            ClientMessage::Operate(Operation::Prompt(Prompt { text, images, output_schema, limits })) => {
+                if !images.is_empty() {
+                    return Err(Failure::usage("send pictures in a `prompt` message").into());
+                }
+                self.prompt(NewPrompt { text, pictures: Vec::new(), output_schema, limits })?;
+            }
             ClientMessage::Operate(operation) => self.live()?.operate(operation),
-            ClientMessage::Prompt { text, pictures } => self.prompt(text, &pictures)?,
+            ClientMessage::Prompt(prompt) => self.prompt(prompt)?,
             ClientMessage::Continue => self.live()?.session.carry_on(),
             ClientMessage::Shell { command } => self.live()?.session.run_command(command),
             ClientMessage::Aside { question } => {
                 let session = self.live()?.session.clone();
-                self.errands.push(Box::pin(async move {
+                self.run_errand(async move {
                     let answer = session.aside(&question).await.map_err(Failure::runtime)?;
                     Ok(Report::Aside { question, answer })
-                }));
+                });
             }
             ClientMessage::StopJob { id } => {
                 self.live()?.gate.jobs().get(&id).iter().for_each(|job| job.stop())
@@ -131,8 +188,7 @@ impl Host {
             }
             ClientMessage::SetSpecMode(on) => {
                 self.mode_changes += 1;
-                // The client has not waited for the answer, and must hear if it is no.
-                self.set_spec_mode(on).await.inspect_err(|_| self.tell_status())?;
+                self.set_spec_mode(on).await?;
             }
             ClientMessage::SignIn { provider, key } => match sign_in(&provider, &key).await {
                 Ok(model) => self.set_model(model, None).await?,
@@ -144,7 +200,7 @@ impl Host {
             }
             ClientMessage::Trust(trusted) => self.trust(trusted).await?,
             ClientMessage::Plugin(request) => {
-                self.errands.push(reports::change_plugins(request, self.place.options.clone()).boxed_local());
+                self.run_errand(reports::change_plugins(request, self.place.options.clone()));
             }
             ClientMessage::Reload => self.reload().await?,
             ClientMessage::Query(query) => self.look_up(query),
@@ -170,36 +226,39 @@ impl Host {
         if self.live.is_some() {
             return Ok(());
         }
-        let place = Rc::clone(&self.place);
-        let authority = &place.authority;
-        let (sandbox, ready) =
-            tokio::join!(authority.sandbox(), Ready::new(self.earlier.as_ref(), &place, &self.outfit));
-        let ready = match ready {
-            Ok(ready) => ready,
-            Err(Unready::NoModel(failure)) => {
-                self.want_model(failure);
-                return Ok(());
-            }
+        match self.try_to_begin().await {
+            Ok(()) => {}
+            Err(Unready::NoModel(failure)) => self.want_model(failure),
             Err(Unready::Failed(failure)) => return Err(Fault::Final(failure)),
-        };
-        self.sandbox = match sandbox {
-            SandboxState::Full => Sandboxing::Full,
-            SandboxState::Weak { .. } => Sandboxing::Weak,
-            SandboxState::Off | SandboxState::Absent { .. } => Sandboxing::None,
-        };
-        if self.flags.auto.is_none() && !self.flags.skip_permissions_unsafe {
-            let usual = if self.sandbox == Sandboxing::None { Autonomy::Low } else { Autonomy::Medium };
-            authority.set_level(authority.preferred_level().unwrap_or(usual));
         }
-        authority.attend();
-        self.open(ready).map_err(Fault::Final)?;
+        Ok(())
+    }
+
+    async fn try_to_begin(&mut self) -> Result<(), Unready> {
+        let place = Rc::clone(&self.place);
+        let (sandbox, ready) =
+            tokio::join!(sandboxing(&place), Ready::new(self.earlier.as_ref(), &place, &self.outfit));
+        self.sandbox = sandbox;
+        let authority = &place.authority;
+        if self.outfit.is_attended {
+            if self.flags.auto.is_none() && !self.flags.skip_permissions_unsafe {
+                let usual = if sandbox == Sandboxing::None { Autonomy::Low } else { Autonomy::Medium };
+                authority.set_level(authority.preferred_level().unwrap_or(usual));
+            }
+            authority.attend();
+        }
+        self.outfit.editor.iter().for_each(|editor| authority.work_with(editor.clone()));
+        self.open(ready?).map_err(Unready::Failed)?;
         place.notices().into_iter().for_each(|message| self.warn(message));
         Ok(())
     }
 
     /// The open session stays open unless the other one is in order.
     async fn switch(&mut self, opening: Opening) -> Result<(), Fault> {
-        let (store, open) = (Store::new(&self.place.options.home), self.live()?.gate.journal());
+        let (store, open) = (
+            Store::new(&self.place.options.home).used_by(crate::interactive::CLIENT, None),
+            self.live()?.gate.journal(),
+        );
         let saved = match opening {
             Opening::New => None,
             Opening::Fork if open.read(|state| state.in_turn()) => {
@@ -249,7 +308,8 @@ impl Host {
         let report = reports::rewind(&self.place, stored.clone(), turn, reach).await;
         let ready = self.ready(Some(&stored)).await;
         ready.and_then(|ready| self.open(ready)).map_err(Fault::Final)?;
-        report?.into_iter().for_each(|report| self.client.send(ServerMessage::Report(report)));
+        let (report, reply) = (report?, self.reply.take());
+        self.answer(Ok(report), reply);
         Ok(())
     }
 
@@ -277,7 +337,13 @@ impl Host {
         Ok(())
     }
 
-    fn prompt(&self, text: String, pictures: &[String]) -> Result<(), Failure> {
+    fn prompt(&self, NewPrompt { text, pictures, output_schema, limits }: NewPrompt) -> Result<(), Failure> {
+        if text.trim().is_empty() && pictures.is_empty() {
+            return Err(Failure::usage("the prompt has no text"));
+        }
+        if let Some(Err(reason)) = output_schema.as_ref().map(drover_kernel::check_schema) {
+            return Err(Failure::usage(format!("the output schema is not a valid JSON Schema: {reason}")));
+        }
         let (live, mut images) = (self.live()?, Vec::new());
         let model = live.session.next_seat().client.model().clone();
         for picture in pictures {
@@ -292,7 +358,7 @@ impl Host {
         if self.outfit.toolbox.find(crate::search::TOOL).is_some() {
             crate::search::index_in_background(&self.place, &live.gate);
         }
-        live.operate(Operation::Prompt(Prompt { text, images, ..Prompt::default() }));
+        live.operate(Operation::Prompt(Prompt { text, images, output_schema, limits }));
         Ok(())
     }
 
@@ -322,11 +388,20 @@ impl Host {
 
     fn look_up(&mut self, query: Query) {
         let session = self.live.as_ref().map(reports::Subject::of);
-        self.errands.push(reports::answer(query, Rc::clone(&self.place), session).boxed_local());
+        self.run_errand(reports::answer(query, Rc::clone(&self.place), session));
     }
 
     fn relay(&mut self, update: Update) {
         let is_logged = matches!(update, Update::Entry(_));
+        if let (Update::Entry(entry), Some(live), false) = (&update, &self.live, self.outfit.is_attended)
+            && let Event::Asked { id, question } = &entry.event
+        {
+            // As in `exec`, leave to make changes stands for approving a plan.
+            let approves =
+                matches!(question, Question::Plan { .. }) && self.place.authority.level() > Autonomy::Off;
+            let answer = if approves { Answer::Approve } else { Answer::Nobody };
+            live.operate(Operation::Answer { id: id.clone(), answer });
+        }
         self.client.send(ServerMessage::Update(update));
         if is_logged {
             self.tell_status();
@@ -360,6 +435,21 @@ impl Host {
     fn saved(&self, deed: &str) -> Result<Stored, Failure> {
         self.live()?.stored().ok_or_else(|| Failure::usage(format!("there is nothing to {deed} yet")))
     }
+}
+
+/// The machine is tried once. A later session's sandbox starts with its first command.
+async fn sandboxing(place: &Place) -> Sandboxing {
+    static TRIED: OnceLock<Sandboxing> = OnceLock::new();
+    if let Some(known) = TRIED.get().filter(|_| place.authority.permissions().sandbox.enabled) {
+        return *known;
+    }
+    let found = match place.authority.sandbox().await {
+        SandboxState::Full => Sandboxing::Full,
+        SandboxState::Weak { .. } => Sandboxing::Weak,
+        SandboxState::Absent { .. } => Sandboxing::None,
+        SandboxState::Off => return Sandboxing::None,
+    };
+    *TRIED.get_or_init(|| found)
 }
 
 /// Never comes while no session is open.
