@@ -6,7 +6,7 @@ use std::fmt::Write;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use drover_testkit::{ModelServer, Palette, Project, Step, Terminal};
+use drover_testkit::{ModelServer, Palette, Project, Step, Terminal, resident_mb};
 use serde_json::{Value, json};
 
 const ROUNDS: usize = 9;
@@ -93,12 +93,6 @@ fn scheduling(pid: u32) -> (f64, f64) {
             (sum.0 + numbers[0], sum.1 + numbers[2])
         },
     )
-}
-
-fn resident_mb(pid: u32) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("Linux's /proc");
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
-    kibibytes.expect("a size").parse::<f64>().expect("a number") * 1024.0 / 1e6
 }
 
 fn median(mut samples: Vec<f64>) -> f64 {

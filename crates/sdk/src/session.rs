@@ -36,7 +36,7 @@ impl Session {
         &self.joined
     }
 
-    /// Runs a turn to its end. [`Ending::cause`] says whether it went well.
+    /// Runs a turn to its end. [`Ending::cause`] says whether it went well. During a turn, it steers that turn.
     ///
     /// # Errors
     /// The prompt is refused, or the session or the connection ends first.
@@ -53,8 +53,8 @@ impl Session {
         prompt: impl Into<NewPrompt>,
         mut on_update: impl FnMut(Update),
     ) -> Result<Ending> {
-        let mut inbox = self.inbox.lock().await;
         let mut ending = pin!(self.prompt(prompt.into()));
+        let mut inbox = self.inbox.lock().await;
         loop {
             tokio::select! {
                 biased;

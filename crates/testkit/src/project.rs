@@ -297,6 +297,13 @@ pub fn is_alive(pid: u32) -> bool {
     state.stdout.trim_ascii().first().is_some_and(|state| *state != b'Z')
 }
 
+/// Linux only. Nothing, once the process has ended.
+pub fn resident_mb(pid: u32) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
+    kibibytes.map_or(0.0, |number| number.parse::<f64>().expect("a number") * 1024.0 / 1e6)
+}
+
 pub(crate) fn signal(pid: u32, name: &str) {
     let kill = format!("kill -{name} {pid}");
     assert!(Command::new("sh").args(["-c", &kill]).status().expect("a shell").success());

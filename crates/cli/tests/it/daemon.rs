@@ -2,6 +2,7 @@
 
 mod access;
 mod lending;
+mod sdks;
 
 use std::os::unix::fs::PermissionsExt;
 
