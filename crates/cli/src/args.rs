@@ -57,6 +57,8 @@ pub(crate) enum Command {
     Session(SessionCommand),
     /// Find code from a description, a symbol or a bug report
     Search(crate::search::Flags),
+    /// See what your sessions have cost and done
+    Stats(crate::stats::Flags),
     /// Run JavaScript that calls drover's tools, with no model
     #[command(subcommand)]
     Script(ScriptCommand),

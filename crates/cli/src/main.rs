@@ -24,6 +24,7 @@ mod seats;
 mod secrets;
 mod session;
 mod shield;
+mod stats;
 mod terminal;
 mod tools;
 
@@ -71,6 +72,7 @@ async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit
         Command::Acp(flags) => acp::run(flags).await,
         Command::Daemon(command) => daemon::run(command).await,
         Command::Session(command) => session::run(command).await,
+        Command::Stats(flags) => stats::run(&flags),
         Command::Search(flags) => search::run(flags),
         Command::Skills(command) => extensions::run(ExtensionKind::Skill, command),
         Command::Commands(command) => extensions::run(ExtensionKind::Command, command),

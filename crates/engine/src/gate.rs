@@ -4,6 +4,7 @@
 mod admit;
 mod approve;
 mod buffers;
+mod deeds;
 mod hooked;
 mod launch;
 mod perform;
@@ -17,7 +18,7 @@ use drover_checkpoint::Checkpoints;
 use drover_config::Sourcebook;
 use drover_host::Workspace;
 use drover_policy::{Policy, Scope};
-use drover_protocol::{Autonomy, Call, Event, Outcome, Spend};
+use drover_protocol::{Autonomy, Call, Event, Fact, Outcome, Spend};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
@@ -189,7 +190,10 @@ impl Gate {
                 Outcome::Ok => Ok(output.value.unwrap_or(Value::String(output.text))),
                 _ => Err(output.text),
             };
-            let (id, text, facts) = (call.id.clone(), preview(&result), output.facts);
+            let (id, text, mut facts) = (call.id.clone(), preview(&result), output.facts);
+            let bytes =
+                result.as_ref().map_or_else(String::len, text_bytes).min(self.style().max_result_bytes);
+            facts.extend((bytes > text.len()).then_some(Fact::Returned { bytes: bytes as u64 }));
             self.journal().append(Event::CallEnded { id, outcome, text, images: Vec::new(), facts })?;
             Ok(result)
         };
@@ -336,5 +340,15 @@ fn preview(result: &Result<Value, String>) -> String {
             let length = PREVIEW_BYTES - rest.len();
             String::from_utf8_lossy(&buffer[..length]).into_owned()
         }
+    }
+}
+
+/// The size of the text in a value, without the keys and quotes that a direct call would not have had.
+fn text_bytes(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(text_bytes).sum(),
+        Value::Object(fields) => fields.values().map(text_bytes).sum(),
+        _ => 0,
     }
 }

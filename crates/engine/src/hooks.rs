@@ -56,6 +56,9 @@ impl Gate {
                 }
             }
         }
+        if let Err(error) = due.iter().try_for_each(|(hook, _)| self.journal().append(record(hook))) {
+            self.journal().break_down(error);
+        }
         for (hook, cue) in due.extract_if(.., |(hook, _)| hook.detached) {
             let (gate, handler, timeout) = (self.clone(), hook.handler.clone(), hook.timeout);
             tokio::spawn(
@@ -252,6 +255,17 @@ impl Gate {
             timestamp: jiff::Timestamp::now().to_string(),
         }
     }
+}
+
+fn record(hook: &Hook) -> Event {
+    let command = match &hook.handler {
+        Handler::Command(line) => line.clone(),
+        // The rest of a webhook's address is often its key.
+        Handler::Http { url, .. } => {
+            url::Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default()
+        }
+    };
+    Event::Hooked { event: format!("{:?}", hook.trigger), matcher: hook.matcher.text.clone(), command }
 }
 
 async fn by_http(url: &str, headers: &[(String, String)], cue: &Cue) -> Result<Ran, String> {

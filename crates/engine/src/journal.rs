@@ -33,6 +33,7 @@ type Follower = Box<dyn Fn(&Update) -> bool + Send>;
 #[derive(Default)]
 struct Inner {
     state: State,
+    header: Option<Header>,
     next_seq: u64,
     writer: Option<Writer>,
     /// While the session is a draft: the entries that are written once there is something worth saving.
@@ -110,6 +111,10 @@ impl Journal {
         &self.id
     }
 
+    pub fn header(&self) -> Option<Header> {
+        self.lock().header.clone()
+    }
+
     /// The model, prompt and tools that the session last used.
     pub fn setup(&self) -> Option<Arc<Setup>> {
         self.read(|state| state.setup().cloned())
@@ -172,7 +177,7 @@ impl Journal {
     /// Folds an entry that the file already holds.
     pub(crate) fn replay(&self, entry: &Entry) {
         let mut inner = self.lock();
-        inner.state.apply(entry);
+        inner.fold(entry);
         inner.next_seq = inner.next_seq.max(entry.seq.saturating_add(1));
     }
 
@@ -195,8 +200,10 @@ impl Journal {
         }
         let mut inner = self.lock();
         let entry = Entry { seq: inner.next_seq, at: jiff::Timestamp::now().as_millisecond(), event };
-        let only_sets_up =
-            matches!(entry.event, Event::Configured(_) | Event::SpecStarted { .. } | Event::SpecEnded);
+        let only_sets_up = matches!(
+            entry.event,
+            Event::Configured(_) | Event::SpecStarted { .. } | Event::SpecEnded | Event::Hooked { .. }
+        );
         match &mut inner.held_back {
             Some(entries) if only_sets_up => entries.push(entry.clone()),
             _ => self.leave_draft(&mut inner)?,
@@ -205,7 +212,7 @@ impl Journal {
             writer.append(&entry)?;
         }
         inner.next_seq = inner.next_seq.saturating_add(1);
-        inner.state.apply(&entry);
+        inner.fold(&entry);
         if matches!(entry.event, Event::Compacted { .. }) && inner.writer.is_some() {
             inner.blobs.forget();
         }
@@ -261,6 +268,13 @@ impl Journal {
 }
 
 impl Inner {
+    fn fold(&mut self, entry: &Entry) {
+        if let Event::Started(header) = &entry.event {
+            self.header = Some(header.clone());
+        }
+        self.state.apply(entry);
+    }
+
     fn tell(&mut self, update: &Update) {
         self.followers.retain(|follower| follower(update));
     }

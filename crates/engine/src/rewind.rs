@@ -234,7 +234,9 @@ fn cut_before_turn(stored: &Stored, number: usize) -> Result<Cut, RewindError> {
             _ => {}
         }
         let sets_up = matches!(event, Event::Configured(_) | Event::SpecStarted { .. } | Event::SpecEnded);
-        set_up_from = set_up_from.or(Some(seq)).filter(|_| sets_up);
+        if !matches!(event, Event::Hooked { .. }) {
+            set_up_from = set_up_from.or(Some(seq)).filter(|_| sets_up);
+        }
         ControlFlow::Continue(())
     })?;
     if (1..=count).contains(&number) { Ok(cut) } else { Err(RewindError::NoSuchTurn(count)) }

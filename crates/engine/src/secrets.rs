@@ -12,7 +12,7 @@ use crate::Output;
 
 /// The fields of an entry that hold drover's or a provider's own names for things. A secret that is a common word
 /// could match one, and masking it would break the log.
-const BOOKKEEPING: [&str; 23] = [
+const BOOKKEEPING: [&str; 24] = [
     "type",
     "id",
     "parent",
@@ -26,6 +26,7 @@ const BOOKKEEPING: [&str; 23] = [
     "model",
     "profile",
     "risk",
+    "level",
     "effort",
     "cwd",
     "path",

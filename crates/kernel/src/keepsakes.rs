@@ -45,7 +45,13 @@ impl Keepsakes {
             Fact::Todos { todos } => self.todos.clone_from(todos),
             Fact::PlanApproved { path } => self.plan = Some(path.clone()),
             Fact::Told { words } => self.quote(words),
-            Fact::ShellMoved { .. } | Fact::Revealed { .. } | Fact::Collected { .. } => {}
+            Fact::ShellMoved { .. }
+            | Fact::Revealed { .. }
+            | Fact::Collected { .. }
+            | Fact::Committed { .. }
+            | Fact::OpenedPullRequest
+            | Fact::LoadedSkill { .. }
+            | Fact::Returned { .. } => {}
         }
     }
 

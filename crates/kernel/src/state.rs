@@ -185,7 +185,7 @@ impl State {
                     turn.results(results);
                 }
             }
-            Event::Asked { .. } | Event::Answered { .. } => {}
+            Event::Asked { .. } | Event::Answered { .. } | Event::Hooked { .. } => {}
             Event::JobStarted(job) => {
                 self.jobs.push(job.clone());
                 self.jobs_started += 1;

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Call, Fact, Failover, FileChange, Image, Job, NoticeKind, Outcome, Prompt, Question, Reply,
-    Route, Setup, Spend, StopCause, Summary,
+    Answer, Autonomy, Call, Fact, Failover, FileChange, Image, Job, NoticeKind, Outcome, Prompt, Question,
+    Reply, Route, Setup, Spend, StopCause, Summary,
 };
 
 /// The version of the log format that this crate writes.
@@ -45,6 +45,14 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         dropped: bool,
     },
+    /// One of the user's hooks was run.
+    Hooked {
+        event: String,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        matcher: String,
+        /// Its command line, or the origin of its URL.
+        command: String,
+    },
     /// Words from the user's hooks entered the inbox. They start no turn.
     Briefed { text: String },
     /// The inbox went to the model, after what changed in its surroundings.
@@ -72,6 +80,12 @@ pub enum Event {
     /// A call passed the gate, and may take effect from here on.
     CallStarted {
         id: String,
+        /// The tool's own name, however the call spelled it.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        tool: String,
+        /// The session's level at the time.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        level: Option<Autonomy>,
         /// It is a command that runs outside the sandbox, though the sandbox is on.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         unconfined: bool,

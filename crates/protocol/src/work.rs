@@ -49,6 +49,14 @@ pub enum Fact {
     Revealed { tools: Vec<ToolSpec> },
     /// The model has read how this job ended, and need not be told again.
     Collected { job: String },
+    /// The call made this git commit.
+    Committed { id: String },
+    /// The call opened a pull request.
+    OpenedPullRequest,
+    /// The model has loaded this skill.
+    LoadedSkill { name: String },
+    /// A script got the result in the model's place. The model would have read this many bytes of it.
+    Returned { bytes: u64 },
     /// The user said this in answer to a question.
     Told { words: String },
     /// The user approved the plan in this file, which ends spec mode.

@@ -2,7 +2,7 @@
 
 use drover_engine::{Action, Company, Grant, Input, Output, Prepared, Style, Tool};
 use drover_host::Workspace;
-use drover_protocol::{Effect, ToolSpec};
+use drover_protocol::{Effect, Fact, ToolSpec};
 use futures_util::future::BoxFuture;
 use serde_json::json;
 
@@ -64,7 +64,10 @@ impl Action for Request {
         Box::pin(async move {
             match *self {
                 Self::Load { name, arguments } => {
-                    grant.load_skill(&name, &arguments).await.map_or_else(Output::error, Output::text)
+                    let facts =
+                        vec![Fact::LoadedSkill { name: name.trim().trim_start_matches('/').to_lowercase() }];
+                    let loaded = grant.load_skill(&name, &arguments).await;
+                    loaded.map_or_else(Output::error, |body| Output::text(body).with_facts(facts))
                 }
                 Self::Search(query) => match grant.find_skills(&query).trim_end() {
                     "" => Output::text("No skill matches."),

@@ -45,7 +45,7 @@ pub(super) fn events(agent: &str, entry: &Entry, ended: Option<&(Call, u64)>) ->
                 _ => with(result, "error", json!({"type": outcome, "message": text})),
             });
         }
-        (Event::CallStarted { id, unconfined: true }, _) => {
+        (Event::CallStarted { id, unconfined: true, .. }, _) => {
             events.push(json!({"type": "unconfined", "id": id}))
         }
         (Event::Asked { id, question }, _) => {

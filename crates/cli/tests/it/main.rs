@@ -27,6 +27,7 @@ mod search;
 mod secrets;
 mod sessions;
 mod shield;
+mod stats;
 mod steering;
 mod stops;
 mod subagents;

@@ -15,6 +15,7 @@ use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio_util::sync::CancellationToken;
 
 use super::admit::{Admission, Admitted};
+use super::deeds::Witness;
 use super::{Ended, Launch, NOT_STARTED, Petition};
 use crate::grant::{Family, Grant, Leave};
 use crate::jobs::MOST_RUNNING;
@@ -138,7 +139,8 @@ impl Gate {
         let Some(mark) = interrupt.run_until_cancelled(checkpoint).await.transpose()? else {
             return Ok(None);
         };
-        self.journal().append(Event::CallStarted { id: call.id.clone(), unconfined: verdict.unconfined })?;
+        let (id, level, unconfined) = (call.id.clone(), Some(self.autonomy()), verdict.unconfined);
+        self.journal().append(Event::CallStarted { id, tool: tool.clone(), level, unconfined })?;
         // After a power cut the log must still show that this may have happened. Once covers a script.
         if may_change && family.is_none_or(|family| !family.synced.swap(true, Ordering::Relaxed)) {
             self.journal().sync()?;
@@ -166,10 +168,14 @@ impl Gate {
         let (detached, refused) = (Arc::clone(&grant.detached), Arc::clone(&grant.refused));
         let (cancelled, was_detached) = (cancel.clone(), Arc::clone(&detached));
         let (gate, reviewed) = (self.clone(), effects.clone());
+        let witness = may_change.then(|| Witness::before(&effects));
         let work = Box::pin(async move {
             let mut output = AssertUnwindSafe(action.run(grant)).catch_unwind().await.unwrap_or_else(|_| {
                 Output::error(format!("{tool} crashed, which is a bug in drover. Its outcome is unknown."))
             });
+            // While a job ran, the user may have made commits of their own.
+            let deeds = witness.map(|witness| witness.after(&output, was_detached.load(Ordering::Relaxed)));
+            output.facts.extend(deeds.into_iter().flatten());
             crate::secrets::mask_output(&gate.options().secrets.now().mask, &mut output);
             if let Some((undo, mark)) = undo.zip(mark) {
                 undo.end(mark, was_detached.load(Ordering::Relaxed)).await?;

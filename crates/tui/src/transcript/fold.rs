@@ -151,7 +151,7 @@ impl Conversation {
             Event::UserCalled { call, .. } => {
                 self.calls.push(CallView { by_user: true, ..CallView::new(call, &self.dir) })
             }
-            Event::CallStarted { id, unconfined } => {
+            Event::CallStarted { id, unconfined, .. } => {
                 if let Some(view) = self.call(id) {
                     (view.began, view.unconfined) = (Some(*at), *unconfined && !view.by_user);
                 }
