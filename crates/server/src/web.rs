@@ -1,5 +1,6 @@
 //! The HTTP routes. [`guard`] stands before all of them.
 
+mod analytics;
 mod guard;
 
 use std::io;
@@ -24,6 +25,7 @@ pub(crate) async fn serve(daemon: Daemon, listener: TcpListener, hosts: Vec<Stri
     let guard = Guard::new(daemon.0.tokens.clone(), hosts, listener.local_addr()?.port());
     let routes = Router::new()
         .route("/rpc", get(upgrade))
+        .route("/api/v1/analytics/{kind}", get(analytics::report))
         .route("/api/v1/schema", get(async || Json(drover_protocol::schema())))
         .fallback(async || refusal(StatusCode::NOT_FOUND, "there is no such route"))
         .layer(middleware::from_fn_with_state(guard, guard::check))

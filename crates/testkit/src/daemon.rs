@@ -54,6 +54,17 @@ impl Daemon {
         line.split(' ').nth(1).and_then(|status| status.parse().ok()).expect("a status")
     }
 
+    /// The status and JSON of a GET with a token.
+    pub fn get(&self, path: &str, token: &str) -> (u16, Value) {
+        let (mut stream, host) = (self.connect(), &self.address);
+        write!(stream, "GET {path} HTTP/1.0\r\nHost: {host}\r\nAuthorization: Bearer {token}\r\n\r\n")
+            .expect("a request");
+        let answer = std::io::read_to_string(stream).expect("an answer");
+        let (head, body) = answer.split_once("\r\n\r\n").expect("a body");
+        let status = head.split(' ').nth(1).and_then(|status| status.parse().ok());
+        (status.expect("a status"), serde_json::from_str(body).expect("JSON"))
+    }
+
     fn connect(&self) -> TcpStream {
         let stream = TcpStream::connect(&self.address).expect("a daemon");
         stream.set_read_timeout(Some(PATIENCE)).expect("a timeout");

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use drover_analytics::{Error, KINDS, Params, report};
-use drover_testkit::{Project, Step};
+use drover_testkit::{Daemon, Project, Step};
 use serde_json::{Value, json};
 
 use crate::extensions::hook;
@@ -267,4 +267,39 @@ fn bad_parameters_say_what_is_wrong() {
     }
     assert_has(&project.drover(&["stats", "--since", "monday"]).exits(2).stderr, "YYYY-MM-DD");
     assert!(!project.drover_home().join("analytics").exists());
+}
+
+#[test]
+fn over_http_a_manager_sees_everyone_a_member_only_themselves_and_nobody_else_anything() {
+    let project = project([]);
+    write_log(&project, "a", "ann", "web", &[(0, prompted()), (0, replied("a/small", [1, 2, 0, 0], 0.5))]);
+    write_log(&project, "b", "boris", "acp", &[(0, prompted()), (0, replied("b/large", [10, 20, 0, 0], 2.0))]);
+    let daemon = Daemon::start(&project, &[]);
+    let (member, manager) = (project.token("ann", "member"), project.token("cy", "manager"));
+    let mut owner = daemon.owner();
+    let session = owner.open(&project, json!({}));
+    let guest = owner.call("session/share", json!({"session": session}));
+    let path = |kind: &str| format!("/api/v1/analytics/{kind}?startDate=2026-03-01&endDate=2026-03-10");
+    for kind in KINDS {
+        assert_eq!(daemon.status_of(&path(kind), &[]), 401);
+        for (token, status) in [(&*format!("{manager}x"), 401), (guest.as_str().unwrap(), 403)] {
+            let (given, body) = daemon.get(&path(kind), token);
+            assert_eq!((given, &body["status"], body.get("data")), (status, &json!(status), None));
+        }
+        let own = daemon.get(&path(kind), &member);
+        ["boris", "b/large", "acp"].into_iter().for_each(|part| assert_lacks(&own.1.to_string(), part));
+        assert_eq!(own, (200, march(&project, kind, json!({}), Some("ann")).unwrap()));
+        assert_eq!(daemon.get(&path(kind), &manager), (200, march(&project, kind, json!({}), None).unwrap()));
+    }
+    let cost = |token| daemon.get(&path("tokens"), token).1["total"]["cost_usd"].take();
+    assert_eq!([cost(&member), cost(&manager)], [0.5, 2.5]);
+    for (rest, status, reason) in [
+        ("money", 404, "one of: tokens"),
+        ("tokens?startDate=soon", 400, "YYYY-MM-DD"),
+        ("users?user=boris", 400, "unknown field `user`"),
+    ] {
+        let (given, body) = daemon.get(&format!("/api/v1/analytics/{rest}"), &member);
+        assert_eq!(given, status);
+        assert_has(body["detail"].as_str().unwrap(), reason);
+    }
 }
