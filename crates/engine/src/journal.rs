@@ -128,7 +128,7 @@ impl Journal {
     }
 
     /// Calls `follower` as each update happens, until it returns false. It must not use this journal.
-    pub(crate) fn tap(&self, follower: impl Fn(&Update) -> bool + Send + 'static) {
+    pub fn tap(&self, follower: impl Fn(&Update) -> bool + Send + 'static) {
         self.lock().followers.push(Box::new(follower));
     }
 

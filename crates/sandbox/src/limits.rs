@@ -33,6 +33,8 @@ impl Limits {
                 literal(&drover_home.join("indexes")),
                 // Whoever reaches the daemon's socket can start a session with any authority.
                 literal(&drover_home.join("daemon")),
+                // The keys to other machines.
+                literal(&drover_home.join("computers")),
             ],
             allow_read: Vec::new(),
         };

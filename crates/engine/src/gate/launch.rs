@@ -15,7 +15,15 @@ use crate::authority::Visit;
 use crate::{Gate, Output, SandboxState, lock, questions};
 
 /// Keys that drover itself reads, beside the providers'.
-const OTHER_KEYS: [&str; 2] = ["BRAVE_API_KEY", "DROVER_EMBEDDINGS_API_KEY"];
+const OTHER_KEYS: &[&str] = &[
+    "BRAVE_API_KEY",
+    "DROVER_EMBEDDINGS_API_KEY",
+    "DROVER_RELAY_TOKEN",
+    "OTEL_EXPORTER_OTLP_HEADERS",
+    "OTEL_EXPORTER_OTLP_METRICS_HEADERS",
+    "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
+    "OTEL_TELEMETRY_HEADERS",
+];
 const GO_ON: &str = "Go on without it. Unknown programs will ask";
 const STAY_PUT: &str = "Run no commands";
 
@@ -39,7 +47,7 @@ pub(super) struct Credit {
 pub(super) fn without_keys() -> Env {
     Env {
         set: Vec::new(),
-        remove: drover_model::key_variables().chain(OTHER_KEYS).map(str::to_owned).collect(),
+        remove: drover_model::key_variables().chain(OTHER_KEYS.iter().copied()).map(str::to_owned).collect(),
     }
 }
 
