@@ -146,9 +146,8 @@ impl Meter {
             }
             Event::JobEnded { id, text, facts, .. } => self.result(id, text, facts),
             Event::Changed { changes, .. } => {
-                if !std::mem::take(&mut self.undoing) {
-                    changes.iter().for_each(|change| self.file(day_at(entry.at), change));
-                }
+                let is_undo = std::mem::take(&mut self.undoing);
+                changes.iter().filter(|_| !is_undo).for_each(|change| self.file(day_at(entry.at), change));
             }
             Event::SpecStarted { .. } => self.in_spec = true,
             Event::SpecEnded => self.in_spec = false,

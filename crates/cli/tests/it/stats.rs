@@ -273,7 +273,13 @@ fn bad_parameters_say_what_is_wrong() {
 fn over_http_a_manager_sees_everyone_a_member_only_themselves_and_nobody_else_anything() {
     let project = project([]);
     write_log(&project, "a", "ann", "web", &[(0, prompted()), (0, replied("a/small", [1, 2, 0, 0], 0.5))]);
-    write_log(&project, "b", "boris", "acp", &[(0, prompted()), (0, replied("b/large", [10, 20, 0, 0], 2.0))]);
+    write_log(
+        &project,
+        "b",
+        "boris",
+        "acp",
+        &[(0, prompted()), (0, replied("b/large", [10, 20, 0, 0], 2.0))],
+    );
     let daemon = Daemon::start(&project, &[]);
     let (member, manager) = (project.token("ann", "member"), project.token("cy", "manager"));
     let mut owner = daemon.owner();
