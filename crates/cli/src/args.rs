@@ -20,6 +20,9 @@ pub(crate) struct Cli {
     pub(crate) interactive: crate::interactive::Interactive,
     #[command(flatten)]
     pub(crate) logging: Logging,
+    /// This is the far end of `exec --computer`.
+    #[arg(long, global = true, hide = true)]
+    pub(crate) tethered: bool,
 }
 
 impl Cli {
@@ -52,6 +55,11 @@ pub(crate) enum Command {
     Attach(crate::attach::Flags),
     /// Be an editor's agent, by the Agent Client Protocol on stdin and stdout
     Acp(crate::acp::Flags),
+    /// Set up other machines to work on, and reach them over ssh
+    #[command(subcommand)]
+    Computer(crate::computer::Command),
+    /// Carry ssh to computers that have no inbound port
+    Relay(crate::relay::Flags),
     /// Look at, rewind, compact and delete saved sessions
     #[command(subcommand)]
     Session(SessionCommand),
@@ -150,6 +158,9 @@ pub(crate) struct Exec {
     pub(crate) spec: SpecFlags,
     #[command(flatten)]
     pub(crate) tools: ToolFlags,
+    /// Run on this computer. Paths in other flags are its own, and start at its home folder
+    #[arg(long, value_name = "NAME")]
+    pub(crate) computer: Option<String>,
     /// Bring the code index up to date before the first request
     #[arg(long)]
     pub(crate) wait_for_indexing: bool,

@@ -1,7 +1,7 @@
 //! `drover daemon`: starts, stops and reaches the process that hosts sessions.
 
 mod hosting;
-mod tokens;
+pub(crate) mod tokens;
 
 use std::fs::{DirBuilder, File};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -12,11 +12,12 @@ use std::time::{Duration, Instant};
 use drover_protocol::{DaemonStatus, Method};
 use drover_sdk::Client;
 use drover_sdk::wire::Transport;
-use drover_server::{Daemon, Doors, LONGEST_MESSAGE};
+use drover_server::{Daemon, Doors, LONGEST_MESSAGE, Tokens};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::UnixStream;
 
 use crate::exit::{Exit, Failure};
+use crate::relay::{self, Line};
 use crate::{interrupts, place, terminal};
 
 /// How long a daemon may take to start listening, or to go once its sessions are closed.
@@ -52,6 +53,12 @@ pub(crate) struct Start {
     /// Answer to this host name too, as behind a proxy (repeatable)
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
+    /// Offer this machine's sshd at a relay's URL that ends in a name for it. The token is in DROVER_RELAY_TOKEN
+    #[arg(long, value_name = "URL", value_parser = relay::address)]
+    relay: Option<String>,
+    /// The port of that sshd, on 127.0.0.1 [default: 22]
+    #[arg(long, value_name = "PORT", requires = "relay")]
+    ssh_port: Option<u16>,
     /// Stay in this process, as under systemd
     #[arg(long)]
     foreground: bool,
@@ -64,7 +71,9 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
         Command::Start(start) if start.foreground => serve(start).await,
         Command::Start(start) => {
             let was_running = reach("cli").await?.is_some();
-            if was_running && (start.listen.is_some() || !start.allow_host.is_empty()) {
+            if was_running
+                && (start.listen.is_some() || start.relay.is_some() || !start.allow_host.is_empty())
+            {
                 return Err(Failure::usage(
                     "a daemon is running already. Stop it first, to change where it listens",
                 ));
@@ -100,7 +109,7 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
             tokio::io::copy(&mut from_daemon, &mut tokio::io::stdout()).await.map_err(Failure::runtime)?;
             Ok(Exit::Done)
         }
-        Command::Token(command) => tokens::run(command),
+        Command::Token(command) => tokens::run(&Tokens::new(&place::home()?), command),
     }
 }
 
@@ -148,6 +157,8 @@ pub(crate) async fn ensure(name: &str, start: &Start) -> Result<Client, Failure>
         .args(["daemon", "start", "--foreground", "--detached"])
         .args(start.listen.map(|address| format!("--listen={address}")))
         .args(start.allow_host.iter().map(|host| format!("--allow-host={host}")))
+        .args(start.relay.iter().map(|url| format!("--relay={url}")))
+        .args(start.ssh_port.map(|port| format!("--ssh-port={port}")))
         .envs(std::env::var_os("DROVER_HOME").map(|_| ("DROVER_HOME", &home)))
         .current_dir("/")
         .stdin(Stdio::null())
@@ -178,6 +189,9 @@ async fn serve(start: Start) -> Result<Exit, Failure> {
         rustix::process::setsid().map_err(Failure::runtime)?;
     }
     let (daemon, interrupt) = (private()?, interrupts::watch()?);
+    if let Some(url) = &start.relay {
+        Line::new(url, relay::token()?)?.offer(start.ssh_port.unwrap_or(22)).await?;
+    }
     let doors = Doors::open(&place::home()?, start.listen).await.map_err(Failure::runtime)?;
     let stop = async {
         tokio::select! {
@@ -211,7 +225,7 @@ fn describe(DaemonStatus { version, pid, url, sessions, working, .. }: &DaemonSt
     )
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+pub(crate) fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text.trim_start_matches("localhost").trim_start_matches(':').parse();
     let loopback = port.map(|port| (IpAddr::from(Ipv4Addr::LOCALHOST), port).into());
     loopback.or_else(|_| text.parse()).map_err(|_| "write a port, or IP:PORT such as 0.0.0.0:7420")

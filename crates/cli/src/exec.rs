@@ -35,6 +35,9 @@ pub(crate) async fn run(
     }
     let ran = async {
         ready?;
+        if let Some(name) = &args.computer {
+            return crate::computer::work::exec(name, &args).await;
+        }
         let dir = place::directory(args.authority.place.cwd.as_deref())?;
         let mut settings = place::settings(&dir, &args.authority.place)?;
         if let Some(folder) = &args.worktree_dir {

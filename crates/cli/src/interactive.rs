@@ -7,12 +7,15 @@ use clap::CommandFactory;
 use drover_config::Settings;
 use drover_config::interface::Interface;
 use drover_engine::{Saving, Store, Stored};
+use drover_protocol::SessionOptions;
 use drover_server::Letter;
 use drover_tui::{Ending, Mailer, Preferences};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use crate::args::{AuthorityFlags, Cli, ModelFlags, SessionFlags, SpecFlags, ToolFlags};
+use crate::attach::{Visit, Wish};
+use crate::computer::Computer;
 use crate::exit::{Exit, Failure};
 use crate::host::{Client, Host, Outfit};
 use crate::place::Place;
@@ -35,6 +38,12 @@ pub(crate) struct Interactive {
     /// Carry on in a copy of this session
     #[arg(long, value_name = "ID", group = "earlier", help_heading = "Session")]
     fork: Option<String>,
+    /// Work on this computer, in a session of its daemon. --cwd starts at its home folder
+    #[arg(long, value_name = "NAME", conflicts_with_all = [
+        "wait_for_indexing", "skip_permissions_unsafe", "allow_domain", "settings", "plugin_dir", "profile",
+        "context_window", "spec_model", "spec_reasoning_effort", "additional_tools",
+    ])]
+    computer: Option<String>,
     /// Bring the code index up to date before the interface opens
     #[arg(long)]
     wait_for_indexing: bool,
@@ -51,14 +60,25 @@ pub(crate) struct Interactive {
 /// What is wrong with the flags or the settings is said before the terminal is touched.
 pub(crate) fn run(args: Interactive, runtime: &Runtime) -> Result<Exit, Failure> {
     require_terminal()?;
-    let _within = runtime.enter();
-    let place = Place::chosen(&args.authority, Saving::On)?;
-    let preferences = preferences(&place.options.settings)?;
     let opening = match (&args.resume, args.prompt.clone()) {
         (Some(None), Some(_)) => return Err(Failure::usage("with a prompt, --resume needs a session's id")),
         (Some(None), None) => Some("/resume".into()),
         (_, prompt) => prompt.filter(|prompt| !prompt.trim().is_empty()),
     };
+    if let Some(name) = &args.computer {
+        let computer = Some(Computer::named(name)?);
+        let wish = match (args.resume.clone().flatten(), args.fork.clone()) {
+            (Some(id), _) => Wish::Resume(id),
+            (_, Some(id)) => Wish::Fork(id),
+            _ if args.continue_latest => Wish::Latest,
+            _ => Wish::New,
+        };
+        let (options, cwd) = (session_options(&args)?, args.authority.place.cwd);
+        return Visit { computer, cwd, wish, options, opening }.pay(runtime);
+    }
+    let _within = runtime.enter();
+    let place = Place::chosen(&args.authority, Saving::On)?;
+    let preferences = preferences(&place.options.settings)?;
     args.model.profile.as_deref().map(models::profile).transpose()?;
     let ((toolbox, more_tools), addition) =
         (tools::choose(&args.tools)?, exec::input::addition(&args.model)?);
@@ -72,6 +92,22 @@ pub(crate) fn run(args: Interactive, runtime: &Runtime) -> Result<Exit, Failure>
     screen.show(runtime, |mailer, inbox| {
         let client = Client(Box::new(move |message| mailer.send(message)));
         Host::new(place, authority, outfit, earlier, client).serve(inbox, || ())
+    })
+}
+
+/// The flags, as a daemon takes them.
+fn session_options(args: &Interactive) -> Result<SessionOptions, Failure> {
+    let given = |names: &[String]| (!names.is_empty()).then(|| names.to_vec());
+    Ok(SessionOptions {
+        model: args.model.model.clone(),
+        effort: args.model.reasoning_effort,
+        autonomy: args.authority.auto,
+        spec: args.spec.use_spec,
+        append_system_prompt: exec::input::addition(&args.model)?,
+        disabled_tools: given(&args.tools.disabled_tools),
+        restrict_tools: given(&args.tools.restrict_tools),
+        trust: args.authority.place.trust,
+        ..SessionOptions::default()
     })
 }
 

@@ -4,6 +4,7 @@ mod acp;
 mod args;
 mod attach;
 mod auth;
+mod computer;
 mod daemon;
 mod doctor;
 mod exec;
@@ -18,6 +19,7 @@ mod models;
 mod place;
 mod plugin;
 mod policy;
+mod relay;
 mod script;
 mod search;
 mod seats;
@@ -43,7 +45,11 @@ fn main() {
     std::process::exit(exit as i32);
 }
 
-fn run(cli: Cli) -> Result<Exit, Failure> {
+fn run(mut cli: Cli) -> Result<Exit, Failure> {
+    if let (true, Some(Command::Exec(args))) = (cli.tethered, &mut cli.command) {
+        args.computer = None;
+        computer::work::tether();
+    }
     let logging = logging::start(&cli.logging);
     // One thread is enough: drover waits on models and children, and blocking work has its own pool.
     let runtime =
@@ -71,6 +77,8 @@ async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit
         Command::Attach(_) => unreachable!("it runs the runtime itself"),
         Command::Acp(flags) => acp::run(flags).await,
         Command::Daemon(command) => daemon::run(command).await,
+        Command::Computer(command) => computer::run(command).await,
+        Command::Relay(flags) => relay::run(flags).await,
         Command::Session(command) => session::run(command).await,
         Command::Stats(flags) => stats::run(&flags),
         Command::Search(flags) => search::run(flags),

@@ -19,6 +19,7 @@ pub use doors::{Doors, folder, socket};
 pub use hub::{Daemon, Host, Hosting};
 pub use room::{Letter, Outlet, Reply};
 pub use tokens::{Token, Tokens};
+pub use web::relay::{LONGEST_SILENCE, relay};
 
 /// The most bytes that a message from a client may have. It leaves room for several pictures.
 pub const LONGEST_MESSAGE: usize = 32 << 20;

@@ -49,6 +49,10 @@ impl Tokens {
         Self { folder: crate::folder(drover_home).join("tokens") }
     }
 
+    pub fn of_relay(drover_home: &Path) -> Self {
+        Self { folder: crate::folder(drover_home).join("relay-tokens") }
+    }
+
     /// Gives the secret, which cannot be had again.
     ///
     /// # Errors

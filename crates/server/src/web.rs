@@ -2,6 +2,7 @@
 
 mod analytics;
 mod guard;
+pub(crate) mod relay;
 
 use std::io;
 

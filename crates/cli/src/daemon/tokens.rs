@@ -5,7 +5,7 @@ use drover_server::{Token, Tokens};
 use serde_json::json;
 
 use crate::exit::{Exit, Failure};
-use crate::{place, terminal};
+use crate::terminal;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -31,8 +31,7 @@ pub(crate) enum Command {
     },
 }
 
-pub(super) fn run(command: Command) -> Result<Exit, Failure> {
-    let tokens = Tokens::new(&place::home()?);
+pub(crate) fn run(tokens: &Tokens, command: Command) -> Result<Exit, Failure> {
     let cannot = |error| Failure::runtime(format!("cannot change the tokens: {error}"));
     match command {
         Command::Create { user, role } => {
@@ -41,7 +40,7 @@ pub(super) fn run(command: Command) -> Result<Exit, Failure> {
         Command::List { json } => terminal::print_lines(tokens.list().iter().map(|token| line(token, json))),
         Command::Revoke { id } => {
             match tokens.revoke(|token| token.id().eq_ignore_ascii_case(&id)).map_err(cannot)? {
-                0 => Err(Failure::usage("no token has that id. `drover daemon token list` shows them")),
+                0 => Err(Failure::usage("no token has that id. `token list` shows them")),
                 _ => Ok(Exit::Done),
             }
         }
@@ -59,7 +58,7 @@ fn line(token: &Token, json: bool) -> String {
     terminal::one_line(&format!("{id} {day} {role} {user} {session}"))
 }
 
-fn user(name: &str) -> Result<String, &'static str> {
+pub(crate) fn user(name: &str) -> Result<String, &'static str> {
     let is_plain =
         (1..=254).contains(&name.len()) && !name.contains(|c: char| c.is_control() || c.is_whitespace());
     if is_plain { Ok(name.into()) } else { Err("a name has no spaces, and at most 254 characters") }

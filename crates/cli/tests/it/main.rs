@@ -4,6 +4,7 @@ mod acp;
 mod approvals;
 mod catalogue;
 mod compaction;
+mod computers;
 mod context;
 mod daemon;
 mod doctor;
