@@ -42,6 +42,7 @@ fn main() {
         terminal::note(&format!("error: {}", failure.message));
         failure.exit
     });
+    drover_telemetry::finish();
     std::process::exit(exit as i32);
 }
 

@@ -80,7 +80,8 @@ impl Place {
         let cap = self.authority.cap();
         let capped =
             (self.wanted > cap).then(|| format!("`maxAutonomyLevel` keeps this run at {}", cap.name()));
-        withheld.chain(capped).chain(self.authority.permissions().warnings.iter().cloned()).collect()
+        let others = self.authority.permissions().warnings.iter().cloned().chain(drover_telemetry::problem());
+        withheld.chain(capped).chain(others).collect()
     }
 
     /// Each file of skills, commands, agents, rules, hooks, MCP servers, plugins or other tools' settings that did not load whole.
@@ -117,6 +118,13 @@ impl Place {
     /// A tool that a rule denies outright is left out, so that the model spends nothing on it.
     pub(crate) fn equip(&self, journal: Journal, toolbox: Toolbox) -> Equipment {
         let rules = drover_policy::Rules(self.authority.permissions().rules.clone());
+        let model = journal.setup().map(|setup| setup.model.clone()).unwrap_or_default();
+        if let Some(observe) = journal.header().and_then(|header| drover_telemetry::observer(header, model)) {
+            journal.tap(move |update| {
+                observe(update);
+                true
+            });
+        }
         Equipment {
             journal: Arc::new(journal),
             workspace: Arc::clone(&self.workspace),

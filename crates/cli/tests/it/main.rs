@@ -32,6 +32,7 @@ mod stats;
 mod steering;
 mod stops;
 mod subagents;
+mod telemetry;
 mod terminal;
 mod tools;
 mod web;
