@@ -57,7 +57,7 @@ fn a_session_that_is_attached_to_goes_on_when_the_terminal_is_left() {
 
     let mut second = attach();
     second.sees("Push it").sees("esc to deny").press(super::ESC).finishes("Pushed nothing.");
-    second.enter("/new").ask("More", "A new one.");
+    second.enter("/new").sees("New session").ask("More", "A new one.");
     second.quit();
     assert_has(&second.screen().text(), "drover attach ");
     assert_has(&project.drover(&["daemon", "status"]).exits(0).stdout, "hosts 2");
