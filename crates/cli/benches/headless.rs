@@ -21,6 +21,7 @@ fn main() {
         ("extensions", extensions),
         ("script", script_against_direct),
         ("checkpoints", checkpoints),
+        ("telemetry", telemetry),
     ];
     let wanted = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
     parts
@@ -70,6 +71,35 @@ fn extensions() {
         let (without, (with, exit)) = (0..ROUNDS).map(|_| (run(&bare).0, run(&laden))).unzip();
         let [without, with, exit] = [without, with, exit].map(median_ms);
         println!("| {transport} | {without:.1} ms | {with:.1} ms | {exit:.1} ms |");
+    }
+}
+
+/// What a collector adds, by how it behaves. The reply takes 250 ms, which is quick for a real model.
+fn telemetry() {
+    let live = ModelServer::start([]);
+    ["/v1/traces", "/v1/metrics"].into_iter().for_each(|path| live.route(path, json!({})));
+    let listen = || std::net::TcpListener::bind("127.0.0.1:0").expect("a free port");
+    let url =
+        |listener: &std::net::TcpListener| format!("http://{}", listener.local_addr().expect("its address"));
+    let silent = listen();
+    let collectors = [
+        ("none", String::new()),
+        ("answers", live.url()),
+        ("refuses", url(&listen())),
+        ("silent", url(&silent)),
+    ];
+    println!("\n| Collector | Start to request | Last byte to exit |");
+    println!("|---|---|---|");
+    for (behaviour, endpoint) in collectors {
+        let reply = |_: &Recorded| Step::text("Done.").after_keepalives(Duration::from_millis(250));
+        let mut project = Project::new(DROVER, ModelServer::answering(reply));
+        project.env.insert("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint);
+        let run = |_| {
+            let ((started, ended), request) = (timed(&project, &[]), project.last_request());
+            (request.arrived - started, ended - request.replied.expect("a reply"))
+        };
+        let (starts, exits) = (0..ROUNDS).map(run).unzip();
+        println!("| {behaviour} | {:.1} ms | {:.1} ms |", median_ms(starts), median_ms(exits));
     }
 }
 

@@ -34,10 +34,10 @@ pub(crate) async fn run(
         args.prompt = branch.take_if(|words| words.contains(char::is_whitespace));
     }
     let ran = async {
-        ready?;
         if let Some(name) = &args.computer {
             return crate::computer::work::exec(name, &args).await;
         }
+        ready?;
         let dir = place::directory(args.authority.place.cwd.as_deref())?;
         let mut settings = place::settings(&dir, &args.authority.place)?;
         if let Some(folder) = &args.worktree_dir {

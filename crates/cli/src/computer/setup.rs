@@ -23,7 +23,10 @@ cat authorized_keys.drover >authorized_keys; rm authorized_keys.drover"#;
 const INSTALL: &str = r#"set -e; umask 077; mkdir -p "$programs"; cd "$programs"; trap 'rm -f drover.$$' EXIT
 cat >drover.$$; chmod 755 drover.$$
 ./drover.$$ --version >/dev/null || { echo "This build does not run on $(uname -sm). Give --binary one that does." >&2; exit 1; }
-cmp -s drover.$$ drover || mv drover.$$ drover
+if ! cmp -s drover.$$ drover; then
+    ! ./drover daemon status >/dev/null 2>&1 || echo "warning: its daemon runs the earlier build until you restart it" >&2
+    mv drover.$$ drover
+fi
 echo "$HOME""#;
 
 pub(super) fn add(

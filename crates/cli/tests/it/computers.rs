@@ -45,6 +45,10 @@ fn sshd_a_machine_gets_a_key_the_binary_and_a_daemon_and_gives_the_key_back() {
     assert_has(&run.stdout, &format!("{}\ndrover\ndrover 0.", machine.home().display()));
     assert_eq!(machine.authorized().lines().count(), 2);
 
+    let upgrade = [&add[..], &["--binary", machine.stand_in()]].concat();
+    assert_has(&near.drover(&upgrade).exits(0).stderr, "runs the earlier build");
+    assert_lacks(&near.drover(&upgrade).exits(0).stderr, "warning");
+
     near.drover(&["computer", "remove", "box"]).exits(0);
     assert_eq!(machine.authorized().trim_end(), before);
     assert!(!near.path("../my 100% own/computers/box").exists());
@@ -80,6 +84,17 @@ fn sshd_exec_runs_there_with_its_words_stdin_and_exit_code() {
     let result = machine.exec(&["-c", "-o", "json", "More"]).wait().exits(4).json();
     assert_eq!(result["session_id"], machine.far.sessions()[0]["session_id"]);
     assert_eq!((machine.near.requests().len(), machine.near.sessions().len()), (0, 0));
+}
+
+#[test]
+#[ignore = "needs sshd"]
+fn sshd_exec_asks_at_the_terminal_here() {
+    let machine = Machine::start([shell("touch made"), done()]).added();
+    let command = machine.near.exec_command(&["--computer", "box", "--cwd", "../repo", "--ask", "Go"]);
+    let mut terminal = Terminal::start(command, (90, 40), Palette::Dark, "");
+    terminal.sees("touch made").press("y\r").sees("Done.");
+    assert_eq!(terminal.exit_code(), Some(0));
+    assert!(machine.far.path("made").exists());
 }
 
 #[test]

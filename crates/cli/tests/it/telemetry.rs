@@ -236,6 +236,28 @@ fn a_daemon_traces_each_users_turns_apart_and_a_failed_request_too() {
 }
 
 #[test]
+fn subagents_that_run_at_once_or_as_jobs_are_each_under_their_own_call() {
+    let collector = Collector::default();
+    let task =
+        |kind, prompt| ("Task", json!({"subagent_type": kind, "prompt": prompt, "run_in_background": true}));
+    let mut calls = Some(Step::calls([task("research", "One"), task("worker", "Two")]));
+    let server = ModelServer::answering(move |_| calls.take().unwrap_or_else(done));
+    let mut project = Project::new(env!("CARGO_BIN_EXE_drover"), server);
+    project.env.extend([(ENDPOINT, collector.listen()), ("OTEL_BSP_SCHEDULE_DELAY", "10".into())]);
+    let daemon = Daemon::start(&project, &[]);
+    let mut client = daemon.owner();
+    let session = client.open(&project, json!({"autonomy": "high"}));
+    client.run(&session, "Go");
+    wait_until("the turn's span", || collector.spans().iter().any(|span| span.name == "invoke_agent drover"));
+    let (spans, calls) = (collector.spans(), client.entry("replied")["reply"]["calls"].take());
+    for (kind, call) in ["research", "worker"].into_iter().zip(calls.as_array().unwrap()) {
+        let own = spans.iter().find(|span| span.name == format!("invoke_agent {kind}")).unwrap();
+        let parent = spans.iter().find(|span| span.span_id == own.parent_span_id).unwrap();
+        assert_eq!(attribute(&parent.attributes, "gen_ai.tool.call.id"), call["id"]);
+    }
+}
+
+#[test]
 fn a_collector_that_never_answers_or_is_not_there_changes_nothing() {
     let [silent, gone] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let addresses = [&silent, &gone].map(|listener| listener.local_addr().unwrap());

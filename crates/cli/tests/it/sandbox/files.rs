@@ -13,6 +13,7 @@ fn commands_and_the_file_tools_have_the_same_limits_through_links_too() {
     let project = site();
     project.shell(
         "mkdir ~/.ssh ../annex ../private frozen; echo hush | tee ~/.ssh/id ../private/note; echo plain >~/notes
+        mkdir -p ~/.drover/computers/box; echo hush >~/.drover/computers/box/id_ed25519
         ln -s ~ home; ln -s ~/.ssh/id key; ln -s ../other out; ln -s .git/hooks hooks; ln -s ../other/new dangling",
     );
     let [annex, private, frozen] =
@@ -25,6 +26,7 @@ fn commands_and_the_file_tools_have_the_same_limits_through_links_too() {
         ("home/notes", None),
         ("key", Some("@/home/.ssh/id")),
         ("home/.ssh/id", Some("@/home/.ssh/id")),
+        ("home/.drover/computers/box/id_ed25519", Some("@/home/.drover/computers/box/id_ed25519")),
         ("../private/note", Some("@/private/note")),
     ];
     for (path, blocked) in reads {
