@@ -53,6 +53,8 @@ pub(crate) enum Command {
     Daemon(crate::daemon::Command),
     /// Open the terminal interface on one of the daemon's sessions
     Attach(crate::attach::Flags),
+    /// Open the web console, and start the daemon if need be
+    Web(crate::web::Flags),
     /// Be an editor's agent, by the Agent Client Protocol on stdin and stdout
     Acp(crate::acp::Flags),
     /// Set up other machines to work on, and reach them over ssh

@@ -4,6 +4,7 @@ mod acp;
 mod args;
 mod attach;
 mod auth;
+mod browser;
 mod computer;
 mod daemon;
 mod doctor;
@@ -29,6 +30,7 @@ mod shield;
 mod stats;
 mod terminal;
 mod tools;
+mod web;
 
 use drover_protocol::ExtensionKind;
 
@@ -77,6 +79,7 @@ async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit
         _ if logging.is_err() => logging.map(|()| Exit::Failed),
         Command::Attach(_) => unreachable!("it runs the runtime itself"),
         Command::Acp(flags) => acp::run(flags).await,
+        Command::Web(flags) => web::run(flags).await,
         Command::Daemon(command) => daemon::run(command).await,
         Command::Computer(command) => computer::run(command).await,
         Command::Relay(flags) => relay::run(flags).await,

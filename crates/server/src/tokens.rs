@@ -88,7 +88,7 @@ impl Tokens {
             .map(|()| meant.len())
     }
 
-    pub(crate) fn check(&self, secret: &str) -> Option<Token> {
+    pub fn check(&self, secret: &str) -> Option<Token> {
         self.hashed(&hash(secret))
     }
 

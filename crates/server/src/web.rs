@@ -1,6 +1,7 @@
 //! The HTTP routes. [`guard`] stands before all of them.
 
 mod analytics;
+mod console;
 mod guard;
 pub(crate) mod relay;
 
@@ -28,6 +29,7 @@ pub(crate) async fn serve(daemon: Daemon, listener: TcpListener, hosts: Vec<Stri
         .route("/rpc", get(upgrade))
         .route("/api/v1/analytics/{kind}", get(analytics::report))
         .route("/api/v1/schema", get(async || Json(drover_protocol::schema())))
+        .merge(console::routes())
         .fallback(async || refusal(StatusCode::NOT_FOUND, "there is no such route"))
         .layer(middleware::from_fn_with_state(guard, guard::check))
         .with_state(daemon);

@@ -1,6 +1,5 @@
 //! `drover mcp login`: sends the user's browser to a server's page for logins, and waits for it to come back.
 
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use drover_config::mcp::Standing;
@@ -40,23 +39,11 @@ pub(super) async fn run(name: &str, place: &Place) -> Result<Exit, Failure> {
         "Log in on this page:\n{}\nIf the browser is on another machine, paste here the address that it ends on.",
         pending.url()
     ));
-    browse(pending.url());
+    crate::browser::open(pending.url());
     let finished = timeout(USER_PATIENCE, pending.finish(pasted())).await;
     finished.map_err(|_| failed("the browser did not come back in ten minutes".into()))?.map_err(failed)?;
     terminal::note(&format!("Logged in to {name}."));
     Ok(Exit::Done)
-}
-
-/// The address has been printed too, so a browser that does not start is no failure.
-fn browse(url: &str) {
-    let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-    let browser = std::env::var_os("BROWSER").filter(|browser| !browser.is_empty()).unwrap_or(usual.into());
-    let _ = Command::new(browser)
-        .arg(url)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn();
 }
 
 /// Never resolves if no address is typed.

@@ -5,6 +5,7 @@ mod approvals;
 mod catalogue;
 mod compaction;
 mod computers;
+mod console;
 mod context;
 mod daemon;
 mod doctor;

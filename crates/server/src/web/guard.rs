@@ -10,9 +10,10 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use drover_protocol::Role;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
-use super::refusal;
+use super::{console, refusal};
 use crate::tokens::Caller;
 use crate::{Token, Tokens};
 
@@ -29,23 +30,28 @@ const ALWAYS: [(HeaderName, &str); 4] = [
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (
         header::CONTENT_SECURITY_POLICY,
-        "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+        "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+         require-trusted-types-for 'script'; trusted-types 'none'",
     ),
 ];
 
 pub(super) struct Guard {
     tokens: Tokens,
     hosts: Vec<String>,
-    /// Browsers share cookies between the ports of a host, so its name has the port in it.
-    cookie: String,
+    /// Browsers share cookies between the ports of a host, so the names have the port in them. The second is a
+    /// guest's, so that opening a shared link does not sign its owner out.
+    cookies: [String; 2],
     rates: DefaultKeyedRateLimiter<String>,
 }
 
 pub(super) async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Response {
     let mut response = match guard.admit(&request) {
+        Err((status @ StatusCode::UNAUTHORIZED, _)) if matches!(request.uri().path(), "/" | "/sign-in") => {
+            console::sign_in(status)
+        }
         Err((status, reason)) => refusal(status, reason),
         Ok(token) => {
-            let name = &guard.cookie;
+            let name = &guard.cookies[usize::from(token.role == Role::Guest)];
             let cookie =
                 format!("{name}={}; HttpOnly; SameSite=Lax; Path=/; Max-Age={COOKIE_SECONDS}", token.hash());
             let cookie = HeaderValue::try_from(cookie).ok().filter(|_| is_page(&request));
@@ -55,14 +61,21 @@ pub(super) async fn check(State(guard): State<Arc<Guard>>, mut request: Request,
             response
         }
     };
-    response.headers_mut().extend(ALWAYS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    for (name, value) in ALWAYS {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
     response
 }
 
 impl Guard {
     pub(super) fn new(tokens: Tokens, hosts: Vec<String>, port: u16) -> Arc<Self> {
         let rates = RateLimiter::keyed(Quota::per_second(REQUESTS_A_SECOND).allow_burst(BURST));
-        Arc::new(Self { tokens, hosts, cookie: format!("drover_{port}"), rates })
+        Arc::new(Self {
+            tokens,
+            hosts,
+            cookies: [format!("drover_{port}"), format!("drover_{port}_guest")],
+            rates,
+        })
     }
 
     fn admit(&self, request: &Request) -> Result<Token, (StatusCode, String)> {
@@ -80,6 +93,10 @@ impl Guard {
         }
         let reason = "this needs a valid token. `drover web` and `drover daemon token create` give one";
         let token = self.token(request).ok_or((StatusCode::UNAUTHORIZED, reason.into()))?;
+        // A page is dozens of files, and a whole team may open one shared link at once.
+        if is_page(request) {
+            return Ok(token);
+        }
         match self.rates.check_key(&token.hash().to_owned()) {
             Ok(()) => Ok(token),
             Err(_) => Err((
@@ -120,7 +137,7 @@ impl Guard {
         let cookies = values(request, header::COOKIE).flat_map(|list| list.split(';'));
         let mut own = cookies
             .filter_map(|cookie| cookie.trim().split_once('='))
-            .filter(|(name, _)| *name == self.cookie);
+            .filter(|(name, _)| self.cookies.iter().any(|own| own == name));
         own.find_map(|(_, hash)| self.tokens.hashed(hash))
     }
 }
