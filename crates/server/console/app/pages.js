@@ -18,4 +18,5 @@
 export const PAGES = [
   { path: "", menu: ["New session", "plus"], load: () => import("./pages/start.js") },
   { path: "sessions", load: () => import("./pages/session.js") },
+  { path: "analytics", menu: ["Analytics", "chart"], load: () => import("./pages/analytics.js") },
 ];
