@@ -32,6 +32,7 @@ pub(crate) async fn serve(daemon: Daemon, listener: TcpListener, hosts: Vec<Stri
         .merge(console::routes())
         .fallback(async || refusal(StatusCode::NOT_FOUND, "there is no such route"))
         .layer(middleware::from_fn_with_state(guard, guard::check))
+        .layer(middleware::map_response(console::invite))
         .with_state(daemon);
     axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), routes).await
 }

@@ -43,7 +43,9 @@ export function timeline({ title, labels, series, format, isRatio = false, least
         h("span", {}, name),
         h("b", {}, values[at] === null ? "–" : format(values[at])),
       );
-    tip.classList.toggle("left", at >= labels.length / 2);
+    const isLeft = at >= labels.length / 2;
+    tip.classList.toggle("left", isLeft);
+    styled(tip, { past: `${(100 * (isLeft ? labels.length - at : at + 1)) / labels.length}%` });
     fill(tip, h("b", {}, labels[at]), series.map(line));
   }
 

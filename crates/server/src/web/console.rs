@@ -3,13 +3,13 @@
 mod markdown;
 
 use axum::extract::Path;
-use axum::http::{StatusCode, header};
+use axum::http::{StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use include_dir::{Dir, include_dir};
 
-use super::refusal;
+use super::{guard, refusal};
 use crate::{Daemon, aside};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/console/app");
@@ -33,7 +33,15 @@ pub(super) fn routes() -> Router<Daemon> {
         .route("/api/console/markdown", post(parse))
 }
 
-pub(super) fn sign_in(status: StatusCode) -> Response {
+/// Where a person comes in, the guard's refusal becomes the page that asks for a token.
+pub(super) async fn invite(uri: Uri, response: Response) -> Response {
+    match (response.status(), uri.path()) {
+        (status @ StatusCode::UNAUTHORIZED, "/" | "/sign-in") => guard::harden(sign_in(status)),
+        _ => response,
+    }
+}
+
+fn sign_in(status: StatusCode) -> Response {
     let page = Html(include_str!("../../console/sign-in.html"));
     (status, [(header::CONTENT_SECURITY_POLICY, SIGN_IN_POLICY)], page).into_response()
 }

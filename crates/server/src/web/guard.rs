@@ -13,7 +13,7 @@ use axum::response::Response;
 use drover_protocol::Role;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
-use super::{console, refusal};
+use super::refusal;
 use crate::tokens::Caller;
 use crate::{Token, Tokens};
 
@@ -45,10 +45,7 @@ pub(super) struct Guard {
 }
 
 pub(super) async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Response {
-    let mut response = match guard.admit(&request) {
-        Err((status @ StatusCode::UNAUTHORIZED, _)) if matches!(request.uri().path(), "/" | "/sign-in") => {
-            console::sign_in(status)
-        }
+    harden(match guard.admit(&request) {
         Err((status, reason)) => refusal(status, reason),
         Ok(token) => {
             let name = &guard.cookies[usize::from(token.role == Role::Guest)];
@@ -60,7 +57,10 @@ pub(super) async fn check(State(guard): State<Arc<Guard>>, mut request: Request,
             response.headers_mut().extend(cookie.map(|cookie| (header::SET_COOKIE, cookie)));
             response
         }
-    };
+    })
+}
+
+pub(super) fn harden(mut response: Response) -> Response {
     for (name, value) in ALWAYS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }

@@ -107,7 +107,7 @@ async function board(daemon, days) {
           ? `and ${compact(total.unpriced_replies)} unpriced`
           : `${dollars(total.cost_usd / activity.total.sessions)} a session`,
       ),
-      figure("Tokens", compact(total.billable_tokens), `${compact(total.output_tokens)} of them output`),
+      figure("Tokens", compact(total.billable_tokens), `${compact(total.output_tokens)} output`),
       figure("Cache hit rate", percent(total.cache_hit_rate), count(breaks, "break")),
       figure("Sessions", compact(activity.total.sessions), count(activity.total.user_messages, "prompt")),
       figure("Tool calls", compact(tools.total.tool_calls), `${compact(total.script_calls)} from scripts`),
