@@ -8,7 +8,13 @@ use std::path::Path;
 
 use drover_kernel::Ancestry;
 use drover_protocol::{Entry, FORMAT};
+use memchr::{memchr, memchr_iter, memmem};
 use serde::Deserialize;
+
+/// In bytes. Below this, a second thread would save less than it costs.
+const LONG_LOG: u64 = 1 << 20;
+/// How many entries pass between the threads at a time.
+const BATCH: usize = 256;
 
 /// The one handle through which a log grows. It holds a lock on the file.
 #[derive(Debug)]
@@ -65,39 +71,84 @@ impl Drop for Writer {
 
 /// Gives `visit` each intact entry until it breaks off. Returns how many lines were damaged.
 pub(crate) fn read(path: &Path, mut visit: impl FnMut(Entry) -> ControlFlow<()>) -> io::Result<usize> {
-    let mut damaged = 0;
-    for (number, line) in BufReader::new(File::open(path)?).split(b'\n').enumerate() {
-        let line = line?;
-        if number == 0 {
-            check_format(&line)?;
+    let (mut damaged, mut is_first) = (0, true);
+    lines(path, |line| {
+        if std::mem::take(&mut is_first) {
+            check_format(line)?;
         }
-        let mut intact = !line.contains(&0);
-        // A crash can leave a run of NULs in place of a block, with whole records on either side.
-        for record in line.split(|byte| *byte == 0).filter(|record| !record.trim_ascii().is_empty()) {
-            match serde_json::from_slice(record).map(&mut visit) {
-                Ok(ControlFlow::Break(())) => return Ok(damaged),
-                Ok(ControlFlow::Continue(())) => {}
-                Err(_) => intact = false,
+        let mut intact = memchr(0, line).is_none();
+        for record in records(line) {
+            // Text is checked once here, where bytes would be checked string by string.
+            let entry = str::from_utf8(record).ok().and_then(|text| serde_json::from_str(text).ok());
+            match entry.map(&mut visit) {
+                Some(ControlFlow::Break(())) => return Ok(ControlFlow::Break(())),
+                Some(ControlFlow::Continue(())) => {}
+                None => intact = false,
             }
         }
         damaged += usize::from(!intact);
-    }
+        Ok(ControlFlow::Continue(()))
+    })?;
     Ok(damaged)
+}
+
+/// Gives `visit` the entries that the conversation rests on. A long log is parsed on another thread meanwhile.
+pub(crate) fn replay(path: &Path, mut visit: impl FnMut(Entry)) -> io::Result<usize> {
+    let read = |visit: &mut dyn FnMut(Entry)| {
+        let ancestry = ancestry(path)?;
+        read(path, |entry| {
+            if ancestry.holds(entry.seq) {
+                visit(entry);
+            }
+            ControlFlow::Continue(())
+        })
+    };
+    if path.metadata()?.len() < LONG_LOG {
+        return read(&mut visit);
+    }
+    std::thread::scope(|scope| {
+        let (sender, batches) = std::sync::mpsc::channel();
+        let parser = std::thread::Builder::new().spawn_scoped(scope, move || {
+            let mut batch = Vec::new();
+            let damaged = read(&mut |entry| {
+                batch.push(entry);
+                if batch.len() == BATCH {
+                    let _ = sender.send(std::mem::take(&mut batch));
+                }
+            });
+            let _ = sender.send(batch);
+            damaged
+        })?;
+        batches.into_iter().flatten().for_each(visit);
+        parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 /// The entries that the conversation rests on. Only the lines of rewinds are parsed to find that out.
 pub(crate) fn ancestry(path: &Path) -> io::Result<Ancestry> {
-    const MARK: &[u8] = br#""type":"rewound""#;
-    let mut rewinds = Vec::new();
-    for line in BufReader::new(File::open(path)?).split(b'\n') {
-        for record in line?.split(|byte| *byte == 0) {
-            // The type follows two numbers, at the start of the record.
-            if record[..record.len().min(96)].windows(MARK.len()).any(|here| here == MARK) {
-                rewinds.extend(serde_json::from_slice::<Entry>(record));
-            }
-        }
-    }
+    let (mark, mut rewinds) = (memmem::Finder::new(br#""type":"rewound""#), Vec::new());
+    lines(path, |line| {
+        // The type follows two numbers, at the start of the record.
+        let marked = records(line).filter(|record| mark.find(&record[..record.len().min(96)]).is_some());
+        rewinds.extend(marked.flat_map(serde_json::from_slice::<Entry>));
+        Ok(ControlFlow::Continue(()))
+    })?;
     Ok(Ancestry::of(&rewinds))
+}
+
+fn lines(path: &Path, mut visit: impl FnMut(&[u8]) -> io::Result<ControlFlow<()>>) -> io::Result<()> {
+    let (mut reader, mut line) = (BufReader::with_capacity(1 << 16, File::open(path)?), Vec::new());
+    while reader.read_until(b'\n', &mut line)? > 0 && visit(&line)?.is_continue() {
+        line.clear();
+    }
+    Ok(())
+}
+
+/// A crash can leave a run of NULs in place of a block, with whole records on either side.
+fn records(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    let record = move |end| &line[std::mem::replace(&mut start, end + 1)..end];
+    memchr_iter(0, line).chain([line.len()]).map(record).filter(|record| !record.trim_ascii().is_empty())
 }
 
 fn check_format(first_line: &[u8]) -> io::Result<()> {

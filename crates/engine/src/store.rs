@@ -257,24 +257,19 @@ impl Stored {
         let journal = Journal::new(self.id.clone(), saved, Blobs::in_folder(self.folder.join(BLOBS)));
         let same_place = header.as_ref().is_some_and(|header| Path::new(&header.cwd) == workspace.dir());
         let forked = header.as_ref().is_some_and(|header| header.forked_from.is_some());
-        let ancestry = log::ancestry(&path).map_err(at(&path))?;
-        let damaged = self.read(|entry| {
-            if ancestry.holds(entry.seq) {
-                if let Event::CallEnded { facts, .. } | Event::JobEnded { facts, .. } = &entry.event {
-                    let holds = |fact: &&Fact| match fact {
-                        // A fork has the facts of a session that may have worked somewhere else.
-                        Fact::ShellMoved { cwd } => {
-                            same_place && (!forked || cwd.starts_with(workspace.dir()))
-                        }
-                        _ => true,
-                    };
-                    facts.iter().filter(holds).for_each(|fact| workspace.restore(fact));
-                }
-                journal.replay(&entry);
-                show(entry);
+        let damaged = log::replay(&path, |entry| {
+            if let Event::CallEnded { facts, .. } | Event::JobEnded { facts, .. } = &entry.event {
+                let holds = |fact: &&Fact| match fact {
+                    // A fork has the facts of a session that may have worked somewhere else.
+                    Fact::ShellMoved { cwd } => same_place && (!forked || cwd.starts_with(workspace.dir())),
+                    _ => true,
+                };
+                facts.iter().filter(holds).for_each(|fact| workspace.restore(fact));
             }
-            ControlFlow::Continue(())
-        })?;
+            journal.replay(&entry);
+            show(entry);
+        });
+        let damaged = damaged.map_err(at(&path))?;
         journal.note_damage(damaged);
         if header.is_none() {
             let id = self.id.clone();
