@@ -8,7 +8,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use drover_protocol::{Autonomy, Effort, SessionOptions};
 
-const EFFORTS: &[&str] = &["off", "none", "minimal", "low", "medium", "high", "xhigh", "max"];
+pub(crate) const EFFORTS: &[&str] = &["off", "none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 /// A coding agent for any model, on your own machine. With no command, it opens its terminal interface.
 #[derive(Debug, Parser)]
@@ -62,6 +62,12 @@ pub(crate) enum Command {
     Computer(crate::computer::Command),
     /// Carry ssh to computers that have no inbound port
     Relay(crate::relay::Flags),
+    /// Have many agents plan, build and check a large goal, on a branch of its own
+    #[command(subcommand)]
+    Mission(crate::mission::Command),
+    /// See and run the agents that schedules and webhooks start
+    #[command(subcommand)]
+    Expert(crate::expert::Command),
     /// Look at, rewind, compact and delete saved sessions
     #[command(subcommand)]
     Session(SessionCommand),
@@ -175,6 +181,13 @@ pub(crate) struct Exec {
     /// The folder that holds worktrees [default: the one that holds the repository]
     #[arg(long, value_name = "PATH", help_heading = "Worktree")]
     pub(crate) worktree_dir: Option<PathBuf>,
+    /// Run the task as `drover mission start` would
+    #[arg(long, help_heading = "Mission", conflicts_with_all = [
+        "image", "input_format", "output_schema", "max_turns", "profile", "context_window", "append_system_prompt",
+        "append_system_prompt_file", "SessionFlags", "SpecFlags", "ToolFlags", "list_tools", "worktree", "worktree_dir"])]
+    pub(crate) mission: bool,
+    #[command(flatten)]
+    pub(crate) terms: drover_mission::Terms,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -496,7 +509,7 @@ fn domain(text: &str) -> Result<String, String> {
     drover_policy::DomainPattern::new(text).map(|_| text.into())
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn dollars(text: &str) -> Result<f64, &'static str> {
     let amount = text.trim_start_matches('$').parse().ok();
     amount.filter(|usd: &f64| usd.is_finite() && *usd > 0.0).ok_or("give an amount above 0, such as 2.50")
 }

@@ -9,6 +9,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use drover_engine::Saving;
 use drover_protocol::{DaemonStatus, Method};
 use drover_sdk::Client;
 use drover_sdk::wire::Transport;
@@ -16,7 +17,9 @@ use drover_server::{Daemon, Doors, LONGEST_MESSAGE, Tokens};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::UnixStream;
 
+use crate::args::AuthorityFlags;
 use crate::exit::{Exit, Failure};
+use crate::place::Place;
 use crate::relay::{self, Line};
 use crate::{interrupts, place, terminal};
 
@@ -119,11 +122,22 @@ pub(crate) fn stdio() -> Transport {
 
 /// A daemon in this process, which listens nowhere yet.
 pub(crate) fn private() -> Result<Daemon, Failure> {
+    placing(|flags| Place::chosen(flags, Saving::On))
+}
+
+/// As [`private`]. `place` makes each session's place from what its client has asked for.
+pub(crate) fn placing(
+    place: impl Fn(&AuthorityFlags) -> Result<Place, Failure> + Send + Sync + 'static,
+) -> Result<Daemon, Failure> {
     // Each session holds its log open. Children inherit the limit, and some walk all of it, so it stays modest.
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.unwrap_or(u64::MAX).min(65_536);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|now| now.max(wanted)), maximum });
-    Ok(Daemon::new(&place::home()?, place::secrets(), hosting::host))
+    Ok(Daemon::new(
+        &place::home()?,
+        place::secrets(),
+        Box::new(move |session| hosting::host(session, &place)),
+    ))
 }
 
 /// A client of the daemon in this process.
@@ -193,12 +207,15 @@ async fn serve(start: Start) -> Result<Exit, Failure> {
         Line::new(url, relay::token()?)?.offer(start.ssh_port.unwrap_or(22)).await?;
     }
     let doors = Doors::open(&place::home()?, start.listen).await.map_err(Failure::runtime)?;
-    let stop = async {
+    let ending = tokio_util::sync::CancellationToken::new();
+    let asked = async {
         tokio::select! {
             () = interrupt.cancelled() => {}
             () = daemon.stopping() => {}
         }
+        ending.cancel();
     };
+    let stop = async { tokio::join!(asked, crate::expert::watch(&daemon, &ending)) };
     doors.serve(&daemon, start.allow_host, stop).await.map_err(Failure::runtime)?;
     Ok(Exit::Done)
 }

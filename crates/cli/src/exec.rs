@@ -38,6 +38,13 @@ pub(crate) async fn run(
             return crate::computer::work::exec(name, &args).await;
         }
         ready?;
+        if args.mission {
+            let goal = Input::read(&args, false, true)?.text.unwrap_or_default();
+            return crate::mission::exec(args, goal).await;
+        }
+        if args.terms != Default::default() {
+            return Err(Failure::usage("the flags of a mission need --mission"));
+        }
         let dir = place::directory(args.authority.place.cwd.as_deref())?;
         let mut settings = place::settings(&dir, &args.authority.place)?;
         if let Some(folder) = &args.worktree_dir {

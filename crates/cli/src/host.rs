@@ -24,7 +24,7 @@ use self::live::{Live, Ready, Unready};
 use crate::args::{AuthorityFlags, SessionFlags};
 use crate::exit::Failure;
 use crate::place::{self, Place};
-use crate::{auth, exec, models};
+use crate::{auth, exec, mission, models};
 
 pub(crate) struct Host {
     place: Rc<Place>,
@@ -203,6 +203,21 @@ impl Host {
                 self.run_errand(reports::change_plugins(request, self.place.options.clone()));
             }
             ClientMessage::Reload => self.reload().await?,
+            ClientMessage::StartMission { goal } => {
+                let seat = self.live()?.session.main_seat();
+                let model =
+                    self.outfit.model.model.clone().unwrap_or_else(|| seat.client.model().name().into());
+                let usual = drover_mission::Casting { model: Some(model), effort: seat.effort };
+                let wish = mission::Wish { goal, asks: true, usual, ..Default::default() };
+                let stored =
+                    mission::draw_up(wish, &self.place, &self.flags, |warning| self.warn(warning)).await?;
+                stored.launch().await?;
+                self.look_up(Query::Missions);
+            }
+            ClientMessage::OrderMission { id, order } => {
+                mission::order(&id, order).await?;
+                self.look_up(Query::Missions);
+            }
             ClientMessage::Query(query) => self.look_up(query),
         }
         Ok(())

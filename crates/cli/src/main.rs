@@ -10,12 +10,15 @@ mod daemon;
 mod doctor;
 mod exec;
 mod exit;
+mod expert;
 mod extensions;
+mod flows;
 mod host;
 mod interactive;
 mod interrupts;
 mod logging;
 mod mcp;
+mod mission;
 mod models;
 mod place;
 mod plugin;
@@ -83,6 +86,8 @@ async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit
         Command::Daemon(command) => daemon::run(command).await,
         Command::Computer(command) => computer::run(command).await,
         Command::Relay(flags) => relay::run(flags).await,
+        Command::Mission(command) => mission::run(command).await,
+        Command::Expert(command) => expert::run(command).await,
         Command::Session(command) => session::run(command).await,
         Command::Stats(flags) => stats::run(&flags),
         Command::Search(flags) => search::run(flags),

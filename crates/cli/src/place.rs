@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use drover_config::{Problem, Settings, Sources};
-use drover_engine::{Authority, Equipment, Journal, Options, Saving, Terms, Toolbox};
+use drover_engine::{Authority, Equipment, Journal, Options, SandboxState, Saving, Terms, Toolbox};
 use drover_host::{Spill, Workspace};
 use drover_shield::{Secrets, Store};
 use tempfile::TempDir;
@@ -68,6 +68,11 @@ impl Place {
     pub(crate) fn for_looking(dir: PathBuf) -> Result<Self, Failure> {
         let settings = settings(&dir, &PlaceFlags::default())?;
         Self::new(dir, &AuthorityFlags::default(), settings, Saving::On)
+    }
+
+    /// Whether commands run in the sandbox.
+    pub(crate) async fn confines(&self) -> bool {
+        matches!(self.authority.sandbox().await, SandboxState::Full | SandboxState::Weak { .. })
     }
 
     /// What the user asked for, in flags or settings, and does not get.

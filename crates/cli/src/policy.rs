@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use drover_config::Withheld;
 use drover_engine::{Gate, Journal, SandboxState, Saving, Toolbox};
-use drover_policy::Decision;
+use drover_policy::{Decision, Verdict};
 use drover_protocol::Effect;
 use serde_json::json;
 
@@ -63,15 +63,9 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
     }
 }
 
-async fn check(command: String, json: bool, flags: &AuthorityFlags) -> Result<Exit, Failure> {
-    let place = Place::chosen(flags, Saving::On)?;
-    place.warn();
-    let state = place.authority.sandbox().await;
-    if let SandboxState::Absent { reason, remedy } = state {
-        terminal::note(&format!("warning: the sandbox cannot start. {reason} {remedy}"));
-    }
-    let confines = matches!(state, SandboxState::Full | SandboxState::Weak { .. });
-    let cwd = place.workspace.dir();
+/// What the gate would say to a command, before any hook.
+pub(crate) async fn judge(place: &Place, command: String) -> Verdict {
+    let (confines, cwd) = (place.confines().await, place.workspace.dir());
     let gate = Gate::new(place.equip(Journal::unsaved(cwd), Toolbox::new(Vec::new())), None);
     let arguments = json!({"command": command});
     let mut verdict = gate.judge("Execute", &arguments, &[Effect::Run { command, cwd: cwd.into() }], false);
@@ -79,6 +73,16 @@ async fn check(command: String, json: bool, flags: &AuthorityFlags) -> Result<Ex
         (verdict.decision, verdict.rule) =
             (Decision::Deny, "the settings require the sandbox, and it cannot start".into());
     }
+    verdict
+}
+
+async fn check(command: String, json: bool, flags: &AuthorityFlags) -> Result<Exit, Failure> {
+    let place = Place::chosen(flags, Saving::On)?;
+    place.warn();
+    if let SandboxState::Absent { reason, remedy } = place.authority.sandbox().await {
+        terminal::note(&format!("warning: the sandbox cannot start. {reason} {remedy}"));
+    }
+    let (confines, verdict) = (place.confines().await, judge(&place, command).await);
     let word = match verdict.decision {
         Decision::Allow => "allow",
         Decision::Ask => "ask",

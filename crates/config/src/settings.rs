@@ -219,7 +219,7 @@ impl Embeddings {
 }
 
 impl ModelChoice {
-    fn take(&mut self, object: &Value, model_key: &str, effort_key: &str) -> Result<(), String> {
+    pub(crate) fn take(&mut self, object: &Value, model_key: &str, effort_key: &str) -> Result<(), String> {
         let example = "a name such as \"anthropic/claude-opus-5-6\"";
         set(&mut self.model, object, model_key, example, |value| value.as_str().map(str::to_owned))?;
         set(&mut self.effort, object, effort_key, "off, minimal, low, medium, high, xhigh or max", |value| {

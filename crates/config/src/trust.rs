@@ -16,7 +16,7 @@ use crate::layers::{Layer, Source, Sources};
 
 const FORMAT: u64 = 1;
 /// These only restrict, or cannot matter to safety. Whatever is not named here waits for trust.
-const HARMLESS: [&str; 21] = [
+const HARMLESS: [&str; 22] = [
     "disabledMcpServers",
     "mcpPolicy",
     "disabledSkills",
@@ -27,6 +27,7 @@ const HARMLESS: [&str; 21] = [
     "maxAutonomyLevel",
     "subagentAutonomyLevel",
     "modelPolicy",
+    "missionPolicy",
     "permissions.ask",
     "permissions.deny",
     "permissions.disableBypassPermissionsMode",

@@ -11,6 +11,7 @@ mod conversation;
 mod entry;
 mod extension;
 mod mcp;
+mod mission;
 mod reply;
 mod report;
 mod route;
@@ -26,6 +27,7 @@ pub use conversation::{Effort, Image, Message, Part, Request, Setup, ToolInput, 
 pub use entry::{ContextChange, Entry, Event, FORMAT, Header, OWNER, PrefixPart, Repair};
 pub use extension::{Extension, ExtensionKind, PluginDeed, PluginOutline, PluginRequest};
 pub use mcp::{McpAction, McpPrompt, McpServer, McpStatus, McpTool};
+pub use mission::{Evidence, Feature, Milestone, Mission, MissionOrder, MissionState, Stage, Worker};
 pub use reply::{Call, CallInput, Finish, Reply, Usage};
 pub use report::{Check, ContextUse, FileDiff, ProviderOffer, Query, Report, SessionOutline};
 pub use route::{Failover, Price, Route, RouteCause, Surcharge};

@@ -22,6 +22,7 @@ pub enum Query {
     Extensions,
     Plugins,
     McpServers,
+    Missions,
     Doctor,
     Export {
         html: bool,
@@ -57,6 +58,8 @@ pub enum Report {
     /// A message was carried out. The text is for a person.
     Done(String),
     McpServers(Vec<crate::McpServer>),
+    /// This repository's, newest first.
+    Missions(Vec<crate::Mission>),
     Doctor(Vec<Check>),
     /// The conversation as a document.
     Export(String),

@@ -58,6 +58,14 @@ pub enum ClientMessage {
     Plugin(PluginRequest),
     /// Reads the settings, hooks and plugins again, and opens the same session with them.
     Reload,
+    /// Has a mission planned in this repository, at this session's autonomy. It waits for answers and for approval.
+    StartMission {
+        goal: String,
+    },
+    OrderMission {
+        id: String,
+        order: crate::MissionOrder,
+    },
     Query(Query),
 }
 

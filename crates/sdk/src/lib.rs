@@ -12,6 +12,8 @@ pub mod wire;
 
 pub use client::Client;
 pub use drover_protocol as protocol;
+#[doc(hidden)]
+pub use options::schema_of;
 pub use options::{Buffers, Options, Tool};
 pub use session::{Session, open_questions};
 

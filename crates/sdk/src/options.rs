@@ -139,7 +139,7 @@ impl Tool {
 }
 
 /// Without references, which some providers refuse.
-pub(crate) fn schema_of<T: JsonSchema>() -> Value {
+pub fn schema_of<T: JsonSchema>() -> Value {
     let settings = schemars::generate::SchemaSettings::default().with(|settings| {
         (settings.inline_subschemas, settings.meta_schema) = (true, None);
     });

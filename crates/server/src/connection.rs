@@ -272,7 +272,9 @@ fn least_role(method: &Method) -> Role {
             | ClientMessage::Trust(true)
             | ClientMessage::Shell { .. }
             | ClientMessage::ManageMcpServer { .. }
-            | ClientMessage::Query(Query::Sessions | Query::Prompts)
+            | ClientMessage::StartMission { .. }
+            | ClientMessage::OrderMission { .. }
+            | ClientMessage::Query(Query::Sessions | Query::Prompts | Query::Missions)
             | ClientMessage::Operate(Operation::Answer { answer: Answer::Always, .. }) => Role::Manager,
             _ => Role::Member,
         },

@@ -28,7 +28,8 @@ const SWEEP: Duration = Duration::from_secs(60);
 const MOST_SESSIONS: usize = 10_000;
 
 /// Runs one session until its inbox closes. An error says why it could not open, or could not go on.
-pub type Host = fn(Hosting) -> LocalBoxFuture<'static, std::result::Result<(), String>>;
+pub type Host =
+    Box<dyn Fn(Hosting) -> LocalBoxFuture<'static, std::result::Result<(), String>> + Send + Sync>;
 
 /// A session for a [`Host`] to run.
 pub struct Hosting {
@@ -49,6 +50,7 @@ pub(crate) struct Hub {
     pub(crate) secrets: Secrets,
     pub(crate) url: OnceLock<String>,
     pub(crate) stop: CancellationToken,
+    pub(crate) events: tokio::sync::Notify,
     host: Host,
     started_at: i64,
     rooms: Mutex<HashMap<String, Arc<Room>>>,
@@ -70,6 +72,7 @@ impl Daemon {
             secrets,
             url: OnceLock::new(),
             stop: CancellationToken::new(),
+            events: Default::default(),
             host,
             started_at: jiff::Timestamp::now().as_millisecond(),
             rooms: Mutex::default(),
@@ -97,6 +100,11 @@ impl Daemon {
     /// Resolves when a client has asked the daemon to stop.
     pub async fn stopping(&self) {
         self.0.stop.cancelled().await;
+    }
+
+    /// Resolves when a webhook has been stored since it last did.
+    pub async fn event(&self) {
+        self.0.events.notified().await;
     }
 
     /// Closes every session, and opens no more.
@@ -238,7 +246,8 @@ impl Hub {
         let (hub, own) = (Arc::clone(self), Arc::clone(&room));
         let run = move || {
             async move {
-                let reason = match AssertUnwindSafe((hub.host)(hosting)).catch_unwind().await {
+                let reason = match AssertUnwindSafe(async { (hub.host)(hosting).await }).catch_unwind().await
+                {
                     Ok(Ok(())) if hub.stop.is_cancelled() => "the daemon has stopped".into(),
                     Ok(Ok(())) => "the session was closed".into(),
                     Ok(Err(reason)) => reason,

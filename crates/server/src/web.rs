@@ -1,8 +1,10 @@
-//! The HTTP routes. [`guard`] stands before all of them.
+//! The HTTP routes. [`guard`] stands before all of them but [`hooks`].
 
 mod analytics;
 mod console;
 mod guard;
+mod hooks;
+mod missions;
 pub(crate) mod relay;
 
 use std::io;
@@ -11,7 +13,7 @@ use axum::extract::ws::{Message, WebSocket};
 use axum::extract::{State, WebSocketUpgrade};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Extension, Json, Router, middleware};
 use drover_sdk::wire::{self, Transport};
@@ -26,6 +28,8 @@ use crate::{Daemon, LONGEST_MESSAGE, connection};
 pub(crate) async fn serve(daemon: Daemon, listener: TcpListener, hosts: Vec<String>) -> io::Result<()> {
     let guard = Guard::new(daemon.0.tokens.clone(), hosts, listener.local_addr()?.port());
     let routes = Router::new()
+        .route("/api/v1/missions", get(missions::list))
+        .route("/api/v1/missions/{id}/orders", post(missions::order))
         .route("/rpc", get(upgrade))
         .route("/api/v1/analytics/{kind}", get(analytics::report))
         .route("/api/v1/schema", get(async || Json(drover_protocol::schema())))
@@ -33,7 +37,8 @@ pub(crate) async fn serve(daemon: Daemon, listener: TcpListener, hosts: Vec<Stri
         .fallback(async || refusal(StatusCode::NOT_FOUND, "there is no such route"))
         .layer(middleware::from_fn_with_state(guard, guard::check))
         .layer(middleware::map_response(console::invite))
-        .with_state(daemon);
+        .with_state(daemon.clone())
+        .merge(hooks::routes(daemon));
     axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), routes).await
 }
 

@@ -43,6 +43,21 @@ impl Daemon {
         Rpc::framed(tungstenite::client(request, self.connect()).expect("a WebSocket").0).introduced()
     }
 
+    /// The status and text of a POST of JSON.
+    pub fn post(&self, path: &str, headers: &[&str], body: &str) -> (u16, String) {
+        let (mut stream, host, length) = (self.connect(), &self.address, body.len());
+        let headers: String = headers.iter().flat_map(|header| [header, "\r\n"]).collect();
+        let usual = format!("Host: {host}\r\nContent-Type: application/json\r\nContent-Length: {length}");
+        // A refusal may come before the whole body has been taken.
+        let _ =
+            stream.write_all(format!("POST {path} HTTP/1.0\r\n{headers}{usual}\r\n\r\n{body}").as_bytes());
+        let mut answer = Vec::new();
+        let _ = std::io::Read::read_to_end(&mut stream, &mut answer);
+        let answer = String::from_utf8_lossy(&answer);
+        let (head, body) = answer.split_once("\r\n\r\n").expect("a body");
+        (head.split(' ').nth(1).and_then(|status| status.parse().ok()).expect("a status"), body.into())
+    }
+
     /// The status of a GET. It calls the daemon by its address, unless `headers` has a `Host`.
     pub fn status_of(&self, path: &str, headers: &[&str]) -> u16 {
         let host = Some(format!("Host: {}", self.address))

@@ -2,6 +2,7 @@
 
 mod extensions;
 mod mcp;
+pub(crate) mod missions;
 mod models;
 mod reports;
 mod sessions;
@@ -47,6 +48,8 @@ pub(crate) static COMMANDS: &[Command] = &[
     command("permissions", "show the rules, and set the autonomy", settings::permissions),
     command("mcp", "see, restart and turn off MCP servers", mcp::menu),
     command("jobs", "watch or stop background jobs", reports::jobs),
+    command("mission", "have many agents plan and build a large goal", missions::start),
+    command("missions", "watch and steer missions", missions::menu),
     command("copy", "copy the last answer, or its \"code\"", copy),
     command("export", "save the conversation as Markdown or HTML", sessions::export),
     command("init", "have an AGENTS.md written for this project", init),

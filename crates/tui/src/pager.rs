@@ -50,6 +50,14 @@ impl Pager {
         Self { title, own: Some(items), view: View { top: Some((0, 0)), ..View::default() } }
     }
 
+    /// Shows these items from the same place, if it is the pager of that title.
+    pub(crate) fn refresh(&mut self, title: &str, items: Vec<Item>) {
+        if self.title == title {
+            self.own = Some(items);
+            self.view.laid_out.clear();
+        }
+    }
+
     /// Says whether it stays open.
     pub(crate) fn press(&mut self, press: Press, conversation: &Conversation, size: (usize, usize)) -> bool {
         let mut reader = self.reader(conversation, size);

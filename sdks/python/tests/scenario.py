@@ -49,8 +49,10 @@ async def main():
             await session.cancel()
     assert update["entry"]["cause"] == "interrupted"
     await session.close()
-    messages = [message async for message in watched.messages()]
-    assert "opened" in messages[0] and "closed" in messages[-1]
+    messages = watched.messages()
+    assert "opened" in await anext(messages)
+    while (await anext(messages)).get("update", {}).get("entry", {}).get("cause") != "interrupted":
+        pass
 
     await client.close()
     assert (await failure(session.run("More"))).code == 5

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use drover_engine::{Action, Editor, Grant, Input, JobPlan, Output, Prepared, Saving, Start, Style, Tool};
+use drover_engine::{Action, Editor, Grant, Input, JobPlan, Output, Prepared, Start, Style, Tool};
 use drover_host::Workspace;
 use drover_protocol::{Callback, ClientTool, Effect, RpcError, SessionOptions, ToolInput, ToolSpec};
 use drover_server::{Hosting, Outlet};
@@ -21,19 +21,21 @@ use crate::tools;
 const LENDER: &str = "client";
 const LONGEST_NAME: usize = 64;
 
-pub(super) fn host(hosting: Hosting) -> LocalBoxFuture<'static, Result<(), String>> {
-    run(hosting).map(|outcome| outcome.map_err(|failure| failure.message)).boxed_local()
-}
-
-async fn run(Hosting { stored, cwd, options, inbox, outlet }: Hosting) -> Result<(), Failure> {
-    let (outfit, SessionOptions { autonomy, trust, mcp_servers, .. }) = (outfit(&options, &outlet)?, options);
-    let place = PlaceFlags { cwd: Some(cwd), trust, servers: mcp_servers, ..PlaceFlags::default() };
-    let flags = AuthorityFlags { auto: autonomy, place, ..AuthorityFlags::default() };
-    let (place, own) = (Place::chosen(&flags, Saving::On)?, outlet.clone());
-    let mut host =
-        Host::new(place, flags, outfit, Some(stored), Client(Box::new(move |message| own.send(message))));
-    host.start().await?;
-    host.serve(inbox, || outlet.ready()).await
+pub(super) fn host(
+    Hosting { stored, cwd, options, inbox, outlet }: Hosting,
+    place: &impl Fn(&AuthorityFlags) -> Result<Place, Failure>,
+) -> LocalBoxFuture<'static, Result<(), String>> {
+    let (outfit, SessionOptions { autonomy, trust, mcp_servers, .. }) = (outfit(&options, &outlet), options);
+    let asked = PlaceFlags { cwd: Some(cwd), trust, servers: mcp_servers, ..PlaceFlags::default() };
+    let flags = AuthorityFlags { auto: autonomy, place: asked, ..AuthorityFlags::default() };
+    let (place, own) = (place(&flags), outlet.clone());
+    let run = async move {
+        let (outfit, client) = (outfit?, Client(Box::new(move |message| own.send(message))));
+        let mut host = Host::new(place?, flags, outfit, Some(stored), client);
+        host.start().await?;
+        host.serve(inbox, || outlet.ready()).await
+    };
+    run.map(|outcome| outcome.map_err(|failure| failure.message)).boxed_local()
 }
 
 fn outfit(options: &SessionOptions, outlet: &Outlet) -> Result<Outfit, Failure> {

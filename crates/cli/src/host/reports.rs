@@ -123,6 +123,7 @@ pub(super) async fn answer(
             let stock = aside(move || Shop::open(&options.settings).map(|shop| shop.stock(true))).await??;
             Report::Plugins(stock.into_iter().map(outline).collect())
         }
+        Query::Missions => Report::Missions(aside(move || crate::mission::of(workspace.root())).await??),
         Query::Doctor => Report::Doctor(checks(&place, session.map(|session| session.model)).await),
         Query::Export { html } => {
             let (stored, format) =

@@ -9,6 +9,7 @@ mod extensions;
 mod first_run;
 mod manners;
 mod mcp;
+mod missions;
 mod screens;
 mod sessions;
 mod tmux;

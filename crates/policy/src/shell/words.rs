@@ -207,10 +207,14 @@ impl<'a> Source<'a> {
         let (mut words, mut pending, mut last_end) = (Vec::new(), vec![node], None);
         while let Some(part) = pending.pop() {
             let (kind, text) = (part.kind(), self.text(part));
-            if matches!(
-                kind,
-                "test_command" | "unary_expression" | "binary_expression" | "parenthesized_expression"
-            ) {
+            // The grammar takes the tilde of `~/path` for an operator.
+            let is_home = kind == "unary_expression" && text.starts_with("~/");
+            if !is_home
+                && matches!(
+                    kind,
+                    "test_command" | "unary_expression" | "binary_expression" | "parenthesized_expression"
+                )
+            {
                 pending.extend(children(part).into_iter().rev());
                 continue;
             }
@@ -220,6 +224,12 @@ impl<'a> Source<'a> {
                 && (touches || text.contains(['(', ')', '|']) && matches!(kind, "regex" | "extglob_pattern"))
             {
                 return Err(TEST);
+            } else if is_home {
+                let path = part.child(1).filter(|path| matches!(path.kind(), "word" | "concatenation"));
+                let mut word = self.word(path.ok_or(TEST)?)?;
+                let Some(Piece::Text { text, quoted: false }) = word.first_mut() else { return Err(TEST) };
+                text.insert(0, '~');
+                words.push(word);
             } else if part.is_named() {
                 words.push(self.word(part)?);
             } else if plain

@@ -74,6 +74,9 @@ impl App {
     /// Opens and closes the dialogs that follow from the state, and drops a hint whose time is up.
     pub(crate) fn settle(&mut self) {
         self.hint.take_if(|(.., until)| *until <= Instant::now());
+        if self.missions.due.take_if(|due| *due <= Instant::now()).is_some() {
+            self.send(ClientMessage::Query(Query::Missions));
+        }
         let is_closed = |id: &mut String| self.conversation.questions.iter().all(|(open, _)| open != id);
         if self.overlay.asking.take_if(is_closed).is_some() {
             self.overlay.dialogs.clear();
@@ -99,7 +102,8 @@ impl App {
             self.conversation.is_busy() && self.overlay.asking.is_none() && self.overlay.pager.is_none();
         let tick = is_moving.then_some(Duration::from_millis(activity::TICK_MS.unsigned_abs()));
         let hint = self.hint.as_ref().map(|(.., until)| until.saturating_duration_since(Instant::now()));
-        [tick, hint, self.pause_due()].into_iter().flatten().min()
+        let missions = self.missions.due.map(|due| due.saturating_duration_since(Instant::now()));
+        [tick, hint, missions, self.pause_due()].into_iter().flatten().min()
     }
 
     /// How long until a dialog that is wanted may open.
@@ -208,8 +212,10 @@ impl App {
                 Report::Doctor(_) | Report::Aside { .. } | Report::PluginRuns { .. } | Report::Done(_)
             )
         });
-        if let Report::Extensions(all) = &report {
-            self.completion.set_commands(all);
+        match &report {
+            Report::Extensions(all) => self.completion.set_commands(all),
+            Report::Missions(missions) => commands::missions::receive(self, missions),
+            _ => {}
         }
         let answers = |(query, _): &(Query, _)| match (query, &report) {
             (Query::Changes { turn }, Report::Changes { turn: answered, .. }) => turn == answered,
@@ -224,6 +230,7 @@ impl App {
                     | (Query::Extensions, Report::Extensions(_))
                     | (Query::Plugins, Report::Plugins(_))
                     | (Query::McpServers, Report::McpServers(_))
+                    | (Query::Missions, Report::Missions(_))
                     | (Query::Doctor, Report::Doctor(_))
                     | (Query::Export { .. }, Report::Export(_))
             ),
@@ -248,7 +255,7 @@ impl App {
         }
     }
 
-    fn call_back(&self, words: &str) {
+    pub(crate) fn call_back(&self, words: &str) {
         let is_away =
             self.presence.focused.map_or(self.presence.last_key.elapsed() > ABSENCE, |focused| !focused);
         match self.preferences.notifications {

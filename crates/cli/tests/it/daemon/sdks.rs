@@ -32,7 +32,7 @@ fn node(project: &Project, file: &str) -> Command {
 fn tour(program: impl Fn(&Project) -> Command) {
     let project = scripted([
         script("return await tools.ticket({id: 7})"),
-        shell("echo hello >greeting; chmod 600 greeting"),
+        shell("echo hello >greeting; git push"),
         Step::text("Greeted."),
         Step::text(r#"{"id": 7}"#),
     ]);
@@ -48,7 +48,7 @@ fn scenario(program: impl Fn(&Project) -> Command) {
     let project = scripted([
         Step::calls(calls),
         Step::text("Used."),
-        Step::text("Waiting for a long time.").cut().held_open(),
+        shell("sleep 600").with_text("Waiting."),
         Step::text(r#"{"count": 2}"#),
     ]);
     let (daemon, token) = (Daemon::start(&project, &[]), project.token("ann", "manager"));

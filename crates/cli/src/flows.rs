@@ -1,0 +1,104 @@
+//! Gives a flow its crew: sessions and commands in this process, under the settings of the user's own checkout.
+//!
+//! A flow's agents write to worktrees. Were settings read there, one agent could widen the authority of the next.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use drover_engine::{Gate, Journal, Saving, Toolbox};
+use drover_flow::{Crew, Halt, Shell};
+use drover_policy::{Decision, Verdict};
+use drover_protocol::{Autonomy, Call, CallInput, Event, Outcome, Update};
+use drover_server::Daemon;
+use futures_util::FutureExt;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use crate::args::AuthorityFlags;
+use crate::daemon;
+use crate::exit::{Exit, Failure};
+use crate::place::Place;
+
+/// Longer than any command may run, so that a flow's own never becomes a job.
+const NO_HANDOVER: Duration = Duration::from_secs(7 * 86_400);
+
+/// The crew's sessions are counted under `name`. Shut the daemon down when the flow has ended.
+pub(crate) async fn crew(
+    origin: &Place,
+    flags: &AuthorityFlags,
+    name: &str,
+) -> Result<(Crew, Daemon), Failure> {
+    let (settings, autonomy) = (origin.options.settings.clone(), origin.authority.level());
+    let (domains, skips) = (flags.allow_domain.clone(), flags.skip_permissions_unsafe);
+    let terms = move |level: Autonomy| AuthorityFlags {
+        auto: Some(level.min(autonomy)),
+        // A role that only reads keeps its limits.
+        skip_permissions_unsafe: skips && level >= autonomy,
+        allow_domain: domains.clone(),
+        ..AuthorityFlags::default()
+    };
+    let (for_commands, mut unhurried) = (terms(autonomy), settings.clone());
+    unhurried.job_handover = Some(NO_HANDOVER);
+    let daemon = daemon::placing(move |asked| {
+        let dir = asked.place.cwd.clone().unwrap_or_default();
+        Place::new(dir, &terms(asked.auto.unwrap_or_default()), settings.clone(), Saving::On)
+    })?;
+    let place = Rc::new(move |dir: PathBuf| {
+        let dir = dir.canonicalize().unwrap_or(dir);
+        Place::new(dir, &for_commands, unhurried.clone(), Saving::On)
+            .map_err(|failure| Halt::Broken(failure.message))
+    });
+    let own = Rc::clone(&place);
+    let shell = Shell {
+        run: Box::new(move |dir, command, stop| execute(place(dir), command, stop).boxed_local()),
+        object: Box::new(move |dir, commands| object(own(dir), commands).boxed_local()),
+    };
+    Ok((Crew { client: daemon::client_of(&daemon, name).await?, autonomy, shell }, daemon))
+}
+
+async fn object(place: Result<Place, Halt>, commands: Vec<String>) -> Result<Option<String>, Halt> {
+    let place = place?;
+    // A hook may yet answer what would be asked.
+    let may_be_answered = !place.options.hooks().all.is_empty();
+    for command in commands {
+        let Verdict { decision, rule, .. } = crate::policy::judge(&place, command.clone()).await;
+        if decision != Decision::Allow && !(decision == Decision::Ask && may_be_answered) {
+            return Ok(Some(format!("`{command}` is not allowed to run unattended: {rule}")));
+        }
+    }
+    Ok(None)
+}
+
+async fn execute(
+    place: Result<Place, Halt>,
+    command: String,
+    stop: CancellationToken,
+) -> Result<(Outcome, String), Halt> {
+    let (place, input) = (place?, CallInput::Json(json!({"command": command})));
+    let journal = Journal::unsaved(place.workspace.dir());
+    let mut updates = journal.follow();
+    let gate = Gate::new(place.equip(journal, Toolbox::new(drover_tools::builtin())), None);
+    let ran = gate.run(&[Call { id: "flow".into(), name: "Execute".into(), input }], &stop).await;
+    place.workspace.shutdown().await;
+    ran.map_err(Halt::broken)?;
+    let ending = |update| match update {
+        Update::Entry(entry) => match &entry.event {
+            Event::CallEnded { outcome, text, .. } => Some((*outcome, text.clone())),
+            _ => None,
+        },
+        _ => None,
+    };
+    std::iter::from_fn(|| updates.try_recv().ok()).find_map(ending).ok_or(Halt::Interrupted)
+}
+
+impl From<Halt> for Failure {
+    fn from(halt: Halt) -> Self {
+        let exit = match halt {
+            Halt::Interrupted => Exit::Interrupted,
+            Halt::Budget => Exit::Limit,
+            Halt::Unanswered(_) | Halt::Broken(_) => Exit::Failed,
+        };
+        Self { exit, message: halt.to_string() }
+    }
+}

@@ -1,0 +1,188 @@
+//! The git that a flow runs itself, and the worktrees that it gives to agents.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Output, Stdio};
+use std::sync::Arc;
+
+use crate::{Claim, Halt, Result};
+
+/// These commands run outside the sandbox, in trees that a model wrote, so they run no hook. Nor do they leave a process behind.
+const SETTINGS: [&str; 5] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "core.quotePath=false",
+];
+/// Git sets these for hooks, where they would override the folder that a command is run in.
+const REDIRECTS: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
+/// In the repository's git folder. All of drover changes worktrees under it, one at a time.
+const TURN: &str = "drover-worktrees.lock";
+
+/// Git, in one folder.
+#[derive(Debug, Clone)]
+pub struct Git {
+    dir: PathBuf,
+    claim: Option<Arc<Claim>>,
+}
+
+/// A worktree with a detached `HEAD`, which nobody else has meanwhile. It stays on disk until it is removed.
+#[derive(Debug)]
+pub struct Tree {
+    pub git: Git,
+    repository: Git,
+}
+
+impl Git {
+    pub fn new(dir: impl Into<PathBuf>) -> Self {
+        Self { dir: dir.into(), claim: None }
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Gives the output, without its last newline.
+    ///
+    /// # Errors
+    /// Git fails.
+    pub async fn run(&self, args: &[&str]) -> Result<String> {
+        let Output { status, stdout, stderr } = self.output(args).await?;
+        if status.success() {
+            return Ok(String::from_utf8_lossy(stdout.strip_suffix(b"\n").unwrap_or(&stdout)).into());
+        }
+        let said = String::from_utf8_lossy(if stderr.is_empty() { &stdout } else { &stderr });
+        Err(Halt::Broken(format!("`git {}` failed: {}", args.first().unwrap_or(&""), said.trim())))
+    }
+
+    /// For a command that answers by its exit code.
+    ///
+    /// # Errors
+    /// Git does not start.
+    pub async fn holds(&self, args: &[&str]) -> Result<bool> {
+        Ok(self.output(args).await?.status.success())
+    }
+
+    /// The full id of the commit that `name` stands for.
+    ///
+    /// # Errors
+    /// It stands for none.
+    pub async fn commit(&self, name: &str) -> Result<String> {
+        let found =
+            self.run(&["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")]).await;
+        found.map_err(|_| Halt::Broken(format!("{} has no commit called {name}", self.dir.display())))
+    }
+
+    /// # Errors
+    /// Git does not start.
+    pub async fn descends(&self, commit: &str, from: &str) -> Result<bool> {
+        self.holds(&["merge-base", "--is-ancestor", from, commit]).await
+    }
+
+    /// Whether anything but ignored files differs from `HEAD`.
+    ///
+    /// # Errors
+    /// Git fails.
+    pub async fn is_dirty(&self) -> Result<bool> {
+        let status = ["--no-optional-locks", "status", "--porcelain", "--untracked-files=normal"];
+        Ok(!self.run(&status).await?.is_empty())
+    }
+
+    /// Waits until the worktree at `path` is free. It need not exist yet.
+    ///
+    /// # Errors
+    /// Its folder cannot be written.
+    pub async fn tree(&self, path: &Path) -> Result<Tree> {
+        let claim = Some(Arc::new(Claim::wait(&path.with_added_extension("lock")).await?));
+        Ok(Tree { git: Self { dir: path.into(), claim }, repository: self.clone() })
+    }
+
+    /// Git fails when it comes upon a worktree that another git has half made, so those who list or change them take turns.
+    ///
+    /// # Errors
+    /// The repository is gone.
+    pub async fn in_turn(&self) -> Result<Self> {
+        let common = self.dir.join(self.run(&["rev-parse", "--git-common-dir"]).await?);
+        Ok(Self { dir: self.dir.clone(), claim: Some(Arc::new(Claim::wait(&common.join(TURN)).await?)) })
+    }
+
+    async fn output(&self, args: &[&str]) -> Result<Output> {
+        let cannot = |error| Halt::Broken(format!("git did not start ({error}); is it on PATH?"));
+        let mut git = tokio::process::Command::new("git");
+        git.arg("-C").arg(&self.dir).args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
+        git.stdin(self.claim.as_ref().map_or(Ok(Stdio::null()), |claim| claim.share()).map_err(cannot)?);
+        // Its own group keeps a Ctrl-C from cutting it short.
+        git.env("GIT_TERMINAL_PROMPT", "0").process_group(0);
+        for name in REDIRECTS {
+            git.env_remove(name);
+        }
+        git.output().await.map_err(cannot)
+    }
+}
+
+impl Tree {
+    pub fn path(&self) -> &Path {
+        self.git.dir()
+    }
+
+    /// What [`Tree::set_label`] last said, unless the tree was reset or deleted since. A tree that has one is whole.
+    pub async fn label(&self) -> Option<String> {
+        let label =
+            fs::read_to_string(self.label_file()).ok().filter(|_| self.path().join(".git").is_file())?;
+        // A git that was killed leaves its locks, and nobody else is here.
+        let own = PathBuf::from(self.git.run(&["rev-parse", "--absolute-git-dir"]).await.ok()?);
+        let files = fs::read_dir(own).into_iter().flatten().flatten().map(|entry| entry.path());
+        files
+            .filter(|file| file.extension() == Some("lock".as_ref()))
+            .for_each(|lock| drop(fs::remove_file(lock)));
+        Some(label)
+    }
+
+    /// # Errors
+    /// The label cannot be written.
+    pub fn set_label(&self, label: &str) -> Result<()> {
+        fs::write(self.label_file(), label).map_err(Halt::at(&self.label_file()))
+    }
+
+    /// Makes the tree hold `commit` and no changes. One that has a label keeps its ignored files, so builds stay warm.
+    ///
+    /// # Errors
+    /// Git fails.
+    pub async fn reset(&self, commit: &str) -> Result<()> {
+        let is_whole = self.label().await.is_some();
+        let _ = fs::remove_file(self.label_file());
+        if is_whole {
+            self.git.run(&["checkout", "--quiet", "--force", "--detach", commit]).await?;
+            return self.git.run(&["clean", "--quiet", "-ffd"]).await.map(drop);
+        }
+        let (repository, path) = (self.repository.in_turn().await?, self.path().to_string_lossy());
+        self.erase(&repository).await;
+        repository.run(&["worktree", "add", "--quiet", "--no-checkout", "--detach", &path, commit]).await?;
+        // The slow part need not hold up the others.
+        drop(repository);
+        self.git.run(&["reset", "--quiet", "--hard"]).await.map(drop)
+    }
+
+    /// Deletes the tree, with all that is not committed.
+    pub async fn remove(self) {
+        let _ = fs::remove_file(self.label_file());
+        if let Ok(repository) = self.repository.in_turn().await {
+            self.erase(&repository).await;
+        }
+        let _ = fs::remove_file(self.path().with_added_extension("lock"));
+    }
+
+    /// `prune` would also forget the user's worktrees on drives that are not mounted.
+    async fn erase(&self, repository: &Git) {
+        let path = self.path().to_owned();
+        let _ = tokio::task::spawn_blocking(move || fs::remove_dir_all(path)).await;
+        let _ = repository
+            .holds(&["worktree", "remove", "--force", "--force", &self.path().to_string_lossy()])
+            .await;
+    }
+
+    fn label_file(&self) -> PathBuf {
+        self.path().with_added_extension("label")
+    }
+}
