@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use drover_protocol::{Autonomy, Evidence, OpenSession, Outcome, SessionOptions};
+use drover_protocol::{Autonomy, ClientMessage, Evidence, OpenSession, Outcome, SessionOptions};
 use drover_sdk::{Client, Options, Tool};
 use futures_util::future::LocalBoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -35,6 +35,8 @@ pub struct Crew {
 #[derive(Default, Clone)]
 pub struct Role {
     pub dir: PathBuf,
+    /// What a new session is listed as. When empty, that is its first prompt.
+    pub title: String,
     pub options: SessionOptions,
     pub tools: Vec<Tool>,
     /// The session of an earlier step, to carry on in.
@@ -56,7 +58,7 @@ impl Crew {
     /// # Errors
     /// No session opens, as when there is no model.
     pub async fn hire<'a>(&self, role: Role, leash: Leash<'a>) -> Result<Agent<'a>> {
-        let Role { dir, mut options, tools, after } = role;
+        let Role { dir, title, mut options, tools, after } = role;
         options.autonomy = Some(options.autonomy.map_or(self.autonomy, |own| own.min(self.autonomy)));
         options.attended = Some(false);
         let open = |resume| {
@@ -71,7 +73,11 @@ impl Crew {
                 Err(error) => return Err(Halt::broken(error)),
             }
         }
-        Ok(Agent::new(open(None).await.map_err(Halt::broken)?, leash.afresh()).await)
+        let session = open(None).await.map_err(Halt::broken)?;
+        if !title.is_empty() {
+            session.send(ClientMessage::Rename { title }).await.map_err(Halt::broken)?;
+        }
+        Ok(Agent::new(session, leash.afresh()).await)
     }
 
     /// # Errors

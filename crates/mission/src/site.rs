@@ -164,6 +164,7 @@ impl Bench<'_> {
     fn role(&self, brief: &str, Casting { model, effort }: &Casting) -> Role {
         let mut role = Role::new(self.tree.path(), brief);
         (role.options.model, role.options.effort) = (model.clone(), *effort);
+        role.title = format!("Mission {}: {}", self.task.charter.id, self.task.step);
         role.options.tags = vec![format!("mission:{}", self.task.charter.id)];
         role.options.disabled_tools = Some(["AskUser", "GenerateAgent"].map(Into::into).into());
         role

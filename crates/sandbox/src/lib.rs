@@ -36,7 +36,7 @@ pub use pattern::literal;
 pub use proxy::normalize_host;
 pub use registries::{Registry, registries};
 pub use sandbox::{Confinement, Sandbox, Strength};
-pub use system::wrap;
+pub use system::{forget_vanished, wrap};
 pub use violation::{Access, Violation};
 
 /// The guarded values are valid between any two statements, so a panic elsewhere does not spoil them.

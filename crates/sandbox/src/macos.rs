@@ -84,6 +84,11 @@ impl System {
     pub(crate) fn share_temp(&self, _command: &str) {}
 }
 
+/// A profile names paths whether or not they exist, so none has to be forgotten.
+pub fn forget_vanished(_wrapper: &mut Vec<OsString>) -> bool {
+    false
+}
+
 /// The command for a [`Launch`]'s wrapper. Add the program to confine, and its arguments.
 pub fn wrap(wrapper: &[OsString]) -> io::Result<Command> {
     let (program, arguments) = wrapper.split_first().ok_or(io::ErrorKind::InvalidInput)?;

@@ -88,6 +88,7 @@ impl Errand {
         let brief = include_str!("brief.md").replace("{mark}", &drover_expert::mark(&file.name));
         let mut role = Role::new(&at.dir, &format!("{brief}{}\n\n{}", at.advice(), file.prompt));
         (role.options.model, role.options.effort) = (file.model.clone(), file.effort);
+        role.title = format!("{}: {} {}", file.name, run.trigger, run.subject.as_deref().unwrap_or_default());
         role.options.tags = vec![format!("expert:{}", file.name)];
         role.options.restrict_tools =
             Some(file.tools.clone()).filter(|tools| tools.iter().all(|name| name != "*"));

@@ -117,5 +117,6 @@ scenarios! {
     a_shared_link_is_read_only_masked_and_revocable: "share.js",
     text_from_models_and_repositories_stays_text: "text.js",
     a_browser_signs_in_and_can_install_the_console: "access.js",
+    a_mission_is_answered_approved_watched_and_resumed: "missions.js",
     analytics_show_what_the_logs_say: "analytics.js",
 }

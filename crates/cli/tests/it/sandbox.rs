@@ -145,3 +145,20 @@ fn a_command_cannot_reach_the_daemon_or_its_tokens() {
     assert_has(&results(&project)[0], "tried");
     ["reached", "manager"].into_iter().for_each(|part| assert_lacks(&results(&project)[0], part));
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_command_runs_once_though_a_socket_that_is_to_be_hidden_goes_as_it_starts() {
+    let (mut project, real) = (site(), "/usr/bin/bwrap");
+    let socket = project.outside().join("other/socket");
+    let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    // It deletes the socket after drover has listed it, and before bwrap covers it.
+    let late = format!(r#"[[ "$*" = *read\ -r* ]] && rm -f {}; exec {real} "$@""#, socket.display());
+    install(&mut project, "bwrap", &late);
+    plan(&project, &["echo ran | tee -a log; echo warned >&2"]);
+    project.exec(MEDIUM).exits(0);
+    assert_eq!(
+        (results(&project), project.read("log"), socket.exists()),
+        (vec!["ran\nwarned".into()], "ran\n".into(), false)
+    );
+}

@@ -5,7 +5,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, PipeReader, Read, Seek, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
@@ -15,6 +15,7 @@ use std::process::{self, Command};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, FdFlags};
 use rustix::process::{Pid, WaitOptions};
 
@@ -129,11 +130,56 @@ fn reap(mut shell: Shell, socket: &UnixStream) {
     }
 }
 
-/// Starts bash on a nameless file that holds the command, and to which bash appends its last directory.
+/// A wrapper fails if a path that it is to hide is deleted while it starts. Then it is started again without that path.
+fn start(mut request: Request) -> io::Result<Shell> {
+    if request.wrapper.is_empty() {
+        return spawn(&request, None);
+    }
+    loop {
+        let (mut reader, writer) = io::pipe()?;
+        let shell = spawn(&request, Some(writer.into()))?;
+        let (complaint, has_failed) = hear_wrapper(&mut reader)?;
+        if !(has_failed && drover_sandbox::forget_vanished(&mut request.wrapper)) {
+            let _ = File::from(request.ends.streams[2].try_clone()?).write_all(&complaint);
+            return Ok(shell);
+        }
+        let _ = rustix::process::waitpid(Some(shell.id), WaitOptions::empty());
+    }
+}
+
+/// What the wrapper says before bash speaks up with a NUL, and whether it ended with no bash. A hang-up ends the wait.
+fn hear_wrapper(reader: &mut PipeReader) -> io::Result<(Vec<u8>, bool)> {
+    let (mut said, mut buffer, drover) = (Vec::new(), [0; 512], io::stdin());
+    while said.pop_if(|last| *last == 0).is_none() {
+        let mut ends = [PollFd::new(reader, PollFlags::IN), PollFd::new(&drover, PollFlags::IN)];
+        if poll(&mut ends, None).is_err() || ends[0].revents().is_empty() {
+            break;
+        }
+        match reader.read(&mut buffer)? {
+            0 => return Ok((said, true)),
+            length => said.extend(&buffer[..length]),
+        }
+    }
+    Ok((said, false))
+}
+
+/// Starts bash on a nameless file that holds the command, and to which bash appends its last directory. `early` is
+/// the stderr until bash has begun.
 ///
 /// Keeping the command out of the arguments lifts their size limit, and stops `pkill -f` from matching the
 /// shell that runs it.
-fn start(Request { ends, dir, command, wrapper, env }: Request) -> io::Result<Shell> {
+fn spawn(
+    Request { ends, dir, command, wrapper, env }: &Request,
+    early: Option<OwnedFd>,
+) -> io::Result<Shell> {
+    let [stdin, stdout, mut stderr] = ends.streams.each_ref().map(OwnedFd::try_clone);
+    let (mut opening, mut _kept) = (String::new(), None);
+    if let Some(early) = early {
+        let own = rustix::io::fcntl_dupfd_cloexec(std::mem::replace(&mut stderr, Ok(early))?, NOTE_FD + 1)?;
+        rustix::io::fcntl_setfd(&own, FdFlags::empty())?;
+        opening = format!(r"printf '\0' >&2; exec 2>&{0} {0}>&-; ", own.as_raw_fd());
+        _kept = Some(own);
+    }
     let mut note = File::from(rustix::io::fcntl_dupfd_cloexec(nameless_file()?, NOTE_FD)?);
     rustix::io::fcntl_setfd(&note, FdFlags::empty())?;
     note.write_all(&[&command[..], b"\0"].concat())?;
@@ -143,15 +189,15 @@ fn start(Request { ends, dir, command, wrapper, env }: Request) -> io::Result<Sh
     let fd = note.as_raw_fd();
     let tell = format!(r#"builtin printf "%s\0" "${{PWD-}}" >&{fd} || :"#);
     let script = format!(
-        "IFS= read -r -d '' -u {fd} __command; trap '{{ {tell}; }} 2>/dev/null' EXIT; eval \"$__command\"; \
+        "{opening}IFS= read -r -d '' -u {fd} __command; trap '{{ {tell}; }} 2>/dev/null' EXIT; eval \"$__command\"; \
          {{ __status=$?; set +x; {tell}; }} 2>/dev/null; exit $__status"
     );
     let mut bash = Command::new("bash");
     if !wrapper.is_empty() {
-        bash = drover_sandbox::wrap(&wrapper)?;
+        bash = drover_sandbox::wrap(wrapper)?;
         bash.arg("bash");
     }
-    bash.args(["--noprofile", "--norc", "-c", &script]).current_dir(&dir).env("PWD", &dir).envs(ENVIRONMENT);
+    bash.args(["--noprofile", "--norc", "-c", &script]).current_dir(dir).env("PWD", dir).envs(ENVIRONMENT);
     for name in WITHHELD {
         bash.env_remove(name);
     }
@@ -162,12 +208,11 @@ fn start(Request { ends, dir, command, wrapper, env }: Request) -> io::Result<Sh
             (name, None) => bash.env_remove(name),
         };
     }
-    let [stdin, stdout, stderr] = ends.streams;
     if ends.terminal {
-        put_in_foreground(&mut bash, &stdin)?;
+        put_in_foreground(&mut bash, &ends.streams[0])?;
     }
     // With a group of its own, the command's `kill 0` spares the supervisor.
-    let child = bash.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn()?;
+    let child = bash.stdin(stdin?).stdout(stdout?).stderr(stderr?).process_group(0).spawn()?;
     Ok(Shell { id: Pid::from_child(&child), note, command_length: command.len() })
 }
 

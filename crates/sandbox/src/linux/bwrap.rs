@@ -111,6 +111,29 @@ fn cover(temp: &Temp) -> io::Result<PathBuf> {
     Ok(cover)
 }
 
+/// Takes out of a wrapper the mounts that would hide what no longer exists, such as another program's socket, since
+/// bwrap has none that it skips. Says whether there were any.
+pub fn forget_vanished(wrapper: &mut Vec<OsString>) -> bool {
+    let is_gone = |at: &OsString| {
+        let own = Path::new(at)
+            .strip_prefix(tmp::HOST)
+            .map_or(at.into(), |below| Path::new(temp::SYSTEM).join(below));
+        own.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    };
+    let (mut kept, mut rest) = (Vec::new(), &wrapper[..]);
+    while let Some(first) = rest.first() {
+        let is_hiding = |option: &&[&str]| {
+            rest.len() > option.len() && rest[..option.len()] == **option && is_gone(&rest[option.len()])
+        };
+        let hiding: [&[&str]; 3] =
+            [&["--ro-bind", "/dev/null"], &["--perms", "0111", "--tmpfs"], &["--remount-ro"]];
+        let skipped = hiding.iter().copied().find(is_hiding).map(|option| option.len() + 1);
+        kept.extend(skipped.is_none().then(|| first.clone()));
+        rest = &rest[skipped.unwrap_or(1)..];
+    }
+    std::mem::replace(wrapper, kept).len() > wrapper.len()
+}
+
 /// The command for a [`Launch`](crate::Launch)'s wrapper. Add the program to confine, and its arguments.
 pub fn wrap(wrapper: &[OsString]) -> io::Result<Command> {
     let (program, arguments) = wrapper.split_first().ok_or(io::ErrorKind::InvalidInput)?;

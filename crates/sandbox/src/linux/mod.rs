@@ -31,7 +31,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::net::TcpStream;
 
-pub use bwrap::wrap;
+pub use bwrap::{forget_vanished, wrap};
 use domain::Domain;
 use expand::Expander;
 use layout::Layout;

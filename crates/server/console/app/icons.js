@@ -5,6 +5,7 @@ import { svg } from "./dom.js";
 const PATHS = {
   plus: "M10 4v12M4 10h12",
   chart: "M4 16v-5M10 16V4M16 16V8",
+  flag: "M5 17V3.5h10l-2.5 3.5 2.5 3.5H5",
   menu: "M3 6h14M3 10h14M3 14h9",
   send: "M10 16V4M5 9l5-5 5 5",
   stop: "M6 6h8v8H6z",

@@ -18,5 +18,6 @@
 export const PAGES = [
   { path: "", menu: ["New session", "plus"], load: () => import("./pages/start.js") },
   { path: "sessions", load: () => import("./pages/session.js") },
+  { path: "missions", menu: ["Missions", "flag"], load: () => import("./pages/missions.js") },
   { path: "analytics", menu: ["Analytics", "chart"], load: () => import("./pages/analytics.js") },
 ];
