@@ -91,7 +91,7 @@ impl Workplace {
             copy.as_ref().map(|copy| copy.path.join(dir.strip_prefix(root).unwrap_or(Path::new(""))));
         let dir = inside.unwrap_or_else(|| if is_remote { expert.directory.clone() } else { dir.into() });
         let client = match far {
-            Some(mut command) => Some(reach(&mut command).await?),
+            Some(mut command) => Some(reach(&mut command).await.inspect_err(|_| forget_unused_clone(run))?),
             None => None,
         };
         let (mut crew, daemon) = flows::crew(&origin, &flags, CLIENT).await?;
@@ -146,6 +146,13 @@ async fn reach(command: &mut Command) -> Result<Client, Failure> {
     let program = command.as_std().get_program().display().to_string();
     let client = async { Client::over(Client::pipes(command.process_group(0))?, CLIENT).await };
     client.await.map_err(|error| Failure::runtime(format!("drover did not start through {program}: {error}")))
+}
+
+/// A container that has never started has no sessions, so its clone holds no work.
+fn forget_unused_clone(run: &Run) {
+    if !run.folder.join("home/.drover/sessions").exists() {
+        let _ = fs::remove_dir_all(run.folder.join("work"));
+    }
 }
 
 /// Gives the commit that the clone began at. It pushes to where the user's checkout does.

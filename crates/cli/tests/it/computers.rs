@@ -233,3 +233,19 @@ fn a_record_of_format_1_is_listed_without_its_token_and_a_newer_one_is_named() {
     assert_eq!(run.json(), shed);
     assert_has(&run.stderr, "later/computer.json: a newer drover");
 }
+
+#[test]
+#[ignore = "needs sshd"]
+fn sshd_an_expert_works_there_and_is_recorded_here() {
+    let machine = Machine::start([shell("touch made"), done()]).added();
+    let (near, far) = (&machine.near, &machine.far);
+    let fields = format!(
+        "environment: computer box\ndirectory: {}\nautonomy: high\nmodel: {}",
+        far.dir.display(),
+        far.model
+    );
+    near.write("../my 100% own/experts/maker.md", format!("---\n{fields}\n---\nMake it.\n"));
+    let run = near.drover(&["expert", "run", "maker", "--json"]).exits(0).json();
+    assert!(far.path("made").exists());
+    assert_eq!(run["session_id"], far.sessions()[0]["session_id"]);
+}

@@ -285,3 +285,37 @@ fn a_file_with_a_fault_says_which() {
         assert_has(&project.drover(&["expert", "run", "odd"]).exits(2).stderr, fault);
     }
 }
+
+#[test]
+fn a_stopped_daemon_leaves_its_run_for_the_next() {
+    let project = listening(running("echo $$ > ~/ran; sleep 600"));
+    configure(&project, json!({"sandbox": {"enabled": false}}));
+    define(&project, "slow", "secret: HOOK\nautonomy: high\ntriggers: [github: push]");
+    let daemon = Daemon::start(&project, &[]);
+    deliver(&daemon, "slow", "push", &json!({}));
+    let pid = project.pid_in("../home/ran");
+    project.drover(&["daemon", "stop"]).exits(0);
+    assert_eq!((is_alive(pid), &history(&project)[0]["state"]), (false, &json!("waiting")));
+    let _daemon = Daemon::start(&project, &[]);
+    assert_eq!(settled(&project)[0]["result"], "Done.");
+}
+
+#[test]
+fn the_history_and_steps_of_each_released_format_open() {
+    let (project, events) = (repository(|_| done()), include_str!("fixtures/events-1.jsonl"));
+    let journal = project.drover_home().join("events/journal.jsonl");
+    project.write(&journal, events);
+    let runs = history(&project);
+    assert_eq!((&runs[0]["state"], &runs[1]["branch"]), (&json!("failed"), &json!("drover/box-c9208051")));
+
+    // As if a daemon had died after the run's step, and before it recorded the end.
+    define(&project, "box", "environment: local");
+    let (earlier, _ending) = events.trim_end().rsplit_once('\n').unwrap();
+    project.write(&journal, earlier.replace(r#""is_queued":false"#, r#""is_queued":true"#) + "\n");
+    project.write(
+        journal.with_file_name("c9208051b09fdd57/steps.jsonl"),
+        include_str!("fixtures/steps-1.jsonl"),
+    );
+    let _daemon = Daemon::start(&project, &[]);
+    assert_eq!((&settled(&project)[1]["result"], project.requests().len()), (&json!("Made it."), 0));
+}
