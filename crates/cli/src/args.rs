@@ -81,6 +81,9 @@ pub(crate) enum Command {
     /// See the models, and which one drover would use
     #[command(subcommand)]
     Models(ModelsCommand),
+    /// Measure what `--model auto` would save
+    #[command(subcommand)]
+    Router(crate::router::Command),
     /// See the tools that a model can call
     #[command(subcommand)]
     Tools(ToolsCommand),
@@ -316,7 +319,7 @@ pub(crate) struct PlaceFlags {
 #[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Model")]
 pub(crate) struct ModelFlags {
-    /// PROVIDER/ID [default: the session's, the settings', a provider whose key is set, a local server]
+    /// PROVIDER/ID, custom:NAME, auto, light, medium or heavy [default: the session's, the settings', a provider whose key is set, a local server]
     #[arg(short, long)]
     pub(crate) model: Option<String>,
     /// How hard the model reasons [default: the model's own]

@@ -112,13 +112,12 @@ fn home(home: &Path) -> (Status, String) {
 }
 
 async fn model(place: &Place) -> (Status, String) {
-    let chosen = models::choose(place.options.settings.main.model.as_deref(), None).await;
-    match chosen
-        .map_err(|failure| failure.message)
-        .and_then(|model| place.options.permit(&model).map(|()| model))
-    {
-        Ok(model) => (Status::Ok, format!("{} at {}; no request was made", model.name(), model.base_url())),
-        Err(reason) => (Status::Fail, reason),
+    match models::choose(&place.options, place.options.settings.main.model.as_deref(), None, None).await {
+        Ok(models) => {
+            let places = models.iter().map(|model| format!("{} at {}", model.name(), model.base_url()));
+            (Status::Ok, format!("{}; no request was made", Vec::from_iter(places).join(", ")))
+        }
+        Err(failure) => (Status::Fail, failure.message),
     }
 }
 

@@ -380,10 +380,10 @@ impl Host {
     /// Later sessions of this run keep the choice.
     async fn set_model(&mut self, name: String, effort: Option<Effort>) -> Result<(), Fault> {
         if let Some(live) = &self.live {
-            let had = live.gate.journal().setup();
-            live.session.set_main(
-                self.outfit.seating(&self.place).seat(Some(&name), effort, had.as_deref()).await?,
-            )?;
+            let (had, present) = (live.gate.journal().setup(), live.session.main_seat());
+            let seating = self.outfit.seating(&self.place);
+            live.session
+                .set_main(seating.seat(Some(&name), effort, had.as_deref(), Some(present.name())).await?)?;
         }
         (self.outfit.model.model, self.outfit.model.reasoning_effort) = (Some(name), effort);
         self.begin().await
@@ -396,8 +396,7 @@ impl Host {
         }
         let (main, had) = (session.main_seat(), self.live()?.gate.journal().setup());
         let planner = self.outfit.seating(&self.place).planner(&main, None, had.as_deref()).await?;
-        let is_other =
-            (planner.client.model().name(), planner.effort) != (main.client.model().name(), main.effort);
+        let is_other = (planner.chosen(), planner.effort) != (main.chosen(), main.effort);
         Ok(session.start_spec(is_other.then_some(planner))?)
     }
 

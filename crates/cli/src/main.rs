@@ -24,6 +24,7 @@ mod place;
 mod plugin;
 mod policy;
 mod relay;
+mod router;
 mod script;
 mod search;
 mod seats;
@@ -99,6 +100,7 @@ async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit
         Command::Mcp(command) => mcp::run(command).await,
         Command::Script(command) => script::run(command).await,
         Command::Models(command) => models::run(command).await,
+        Command::Router(command) => router::run(command),
         Command::Policy(command) => policy::run(command).await,
         Command::Doctor(flags) => doctor::run(flags).await,
         Command::Auth(command) => auth::run(command),

@@ -1,8 +1,8 @@
 //! Chooses the model, and the `models` command that shows the choice.
 
-use drover_config::Settings;
-use drover_engine::Options;
+use drover_engine::{AUTO, Options, Tier, is_auto};
 use drover_model::{Card, Model, Profile};
+use drover_protocol::ProviderOffer;
 use serde_json::json;
 
 use crate::args::ModelsCommand;
@@ -11,10 +11,11 @@ use crate::{auth, place, terminal};
 
 pub(crate) async fn run(command: ModelsCommand) -> Result<Exit, Failure> {
     let settings = place::settings(&place::directory(None)?, &Default::default())?;
+    let options = place::options(settings, None)?;
     match command {
-        ModelsCommand::List { json } => list(&place::options(settings, None)?, json).await,
-        ModelsCommand::Default { json } => usual(&settings, json).await,
-        ModelsCommand::Fetch { name } => fetch(&name, &place::options(settings, None)?).await,
+        ModelsCommand::List { json } => list(&options, json).await,
+        ModelsCommand::Default { json } => usual(&options, json).await,
+        ModelsCommand::Fetch { name } => fetch(&name, &options).await,
     }
 }
 
@@ -32,8 +33,7 @@ async fn fetch(name: &str, options: &Options) -> Result<Exit, Failure> {
 
 async fn list(options: &Options, json: bool) -> Result<Exit, Failure> {
     let line = |card: Card| {
-        let model = Model::resolve(&card.model, &place::variable).map_err(|error| error.to_string());
-        let obstacle = model.and_then(|model| options.permit(&model)).err();
+        let obstacle = options.model(&card.model).err();
         if json {
             let mut row = json!(card);
             (row["usable"], row["reason"]) = (obstacle.is_none().into(), obstacle.into());
@@ -49,38 +49,109 @@ async fn list(options: &Options, json: bool) -> Result<Exit, Failure> {
         format!("{:<42} {window:>6}  {price:<14} {:<31} {standing}", card.model, card.efforts.join(" "))
     };
     let heading = format!("{:<42} {:>6}  {:<14} {:<31} NOW", "MODEL", "WINDOW", "IN / OUT, 1M", "EFFORTS");
-    let rows = drover_model::cards(&place::variable).await.into_iter().map(line);
+    let mut cards = drover_model::cards(&place::variable).await;
+    for name in options.settings.named_models().filter(|name| !is_auto(name) && Tier::named(name).is_none()) {
+        let card = match options.unchecked_model(name) {
+            Ok(model) if cards.iter().any(|card| card.model == model.name()) => continue,
+            Ok(mut model) => {
+                if options.permit(&model).is_ok() {
+                    model.detect_window().await;
+                }
+                model.card()
+            }
+            // A bare id is listed under its provider.
+            Err(_)
+                if cards
+                    .iter()
+                    .any(|card| card.model == name || card.model.ends_with(&format!("/{name}"))) =>
+            {
+                continue;
+            }
+            Err(_) => Card { model: name.into(), ..Card::default() },
+        };
+        cards.push(card);
+    }
+    let rows = cards.into_iter().map(line);
     terminal::print_lines((!json).then_some(heading).into_iter().chain(rows))
 }
 
-async fn usual(settings: &Settings, json: bool) -> Result<Exit, Failure> {
-    let model = choose(settings.main.model.as_deref(), None).await?;
-    let line = match json {
-        true => {
+async fn usual(options: &Options, json: bool) -> Result<Exit, Failure> {
+    let name = options.settings.main.model.as_deref();
+    let line = match (choose(options, name, None, None).await?.as_slice(), json) {
+        ([model], true) if !name.is_some_and(is_auto) => {
             json!({"model": model.name(), "profile": model.profile().name, "context_window": model.window()})
                 .to_string()
         }
-        false => model.name().to_owned(),
+        ([model], false) if !name.is_some_and(is_auto) => model.name().to_owned(),
+        (pool, true) => {
+            json!({"model": AUTO, "pool": Vec::from_iter(pool.iter().map(Model::name))}).to_string()
+        }
+        (_, false) => AUTO.into(),
     };
     terminal::print_line(line).map_err(Failure::runtime)?;
     Ok(Exit::Done)
 }
 
-/// The named model; or, with no name or `auto`, the first that this machine is set up for.
-pub(crate) async fn choose(name: Option<&str>, window: Option<u64>) -> Result<Model, Failure> {
-    let found = match name.filter(|name| *name != "auto") {
-        Some(name) => Model::resolve(name, &place::variable),
-        None => drover_model::discover(&place::variable).await,
+/// The models that a client can offer now.
+pub(crate) async fn offers(options: &Options) -> Vec<ProviderOffer> {
+    let mut offers = drover_model::offers(&place::variable).await;
+    let models = options.settings.custom_models.iter().map(|custom| custom.name.clone()).collect();
+    offers.push(ProviderOffer { name: "custom".into(), local: true, models });
+    offers.iter_mut().for_each(|offer| offer.models.retain(|name| options.model(name).is_ok()));
+    offers
+}
+
+/// The model of a name or a tier, or with no name the first that this machine is set up for. For `auto`, the pool.
+/// `present` is the model in use, if there is one.
+pub(crate) async fn choose(
+    options: &Options,
+    name: Option<&str>,
+    present: Option<&str>,
+    window: Option<u64>,
+) -> Result<Vec<Model>, Failure> {
+    let explain = |reason: String| match auth::trouble() {
+        Some(trouble) => Failure::usage(format!("{trouble}\n{reason}")),
+        None => Failure::usage(reason),
     };
-    let mut model = found.map_err(|error| match auth::trouble() {
-        Some(trouble) => Failure::usage(format!("{trouble}\n{error}")),
-        None => Failure::usage(error),
-    })?;
-    match window {
-        Some(tokens) => model.set_window(tokens),
-        None => model.detect_window().await,
+    let discover = async || {
+        let error = match drover_model::discover(&place::variable).await {
+            Ok(model) => return Ok(model),
+            Err(error) => explain(error.to_string()),
+        };
+        let customs = if is_none_set_up(&error) { &options.settings.custom_models[..] } else { &[] };
+        let mut model = customs.iter().find_map(|custom| options.model(&custom.name).ok()).ok_or(error)?;
+        model.detect_window().await;
+        Ok::<_, Failure>(model)
+    };
+    // Whose provider's models are the pool, when the settings list none.
+    let kin = async || {
+        let mut known = present.into_iter().chain(options.settings.main.model.as_deref());
+        match known.find_map(|name| options.unchecked_model(name).ok()) {
+            None if options.settings.router.pool.is_empty() => discover().await.map(Some),
+            known => Ok(known),
+        }
+    };
+    let found = match (name, name.and_then(Tier::named)) {
+        (Some(name), _) if is_auto(name) => options.pool(kin().await?.as_ref()),
+        (_, Some(tier)) => {
+            let kin = if options.named_for(tier).is_some() { None } else { kin().await? };
+            options.tier_model(tier, kin.as_ref()).and_then(|name| Ok(vec![options.model(&name)?]))
+        }
+        (Some(name), None) => options.model(name).map(|model| vec![model]),
+        (None, None) => {
+            let model = discover().await?;
+            options.permit(&model).map(|()| vec![model])
+        }
+    };
+    let mut models = found.map_err(explain)?;
+    for model in &mut models {
+        match window {
+            Some(tokens) => model.set_window(tokens),
+            None if name.is_some() => model.detect_window().await,
+            None => {}
+        }
     }
-    Ok(model)
+    Ok(models)
 }
 
 /// Whether [`choose`] failed just because this machine has no key and no server yet.

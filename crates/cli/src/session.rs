@@ -75,7 +75,7 @@ fn row(stored: &Stored, with_directory: bool, json: bool) -> String {
     let read = stored.read(|entry| {
         match entry.event {
             Event::Started(found) => header = Some(found),
-            Event::Configured(setup) => model = Some(setup.model.clone()),
+            Event::Configured(setup) => model = setup.stands_for.clone().or(Some(setup.model.clone())),
             Event::Prompted(_) => return ControlFlow::Break(()),
             _ => {}
         }

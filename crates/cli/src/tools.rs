@@ -50,10 +50,11 @@ pub(crate) async fn run(command: ToolsCommand) -> Result<Exit, Failure> {
     let (ToolsCommand::List(query) | ToolsCommand::Schemas(query)) = &command;
     // Nothing is contacted, so any key will do.
     let keys = |name: &str| name.ends_with("_API_KEY").then(|| "unused".to_owned());
-    let model = Model::resolve(query.model.as_deref().unwrap_or("anthropic/claude-sonnet-5-6"), &keys)
-        .map_err(Failure::usage)?;
-    let profile = query.profile.as_deref().map_or(Ok(model.profile()), models::profile)?;
     let place = Place::chosen(&AuthorityFlags::default(), Saving::Off)?;
+    let name = query.model.as_deref().unwrap_or("anthropic/claude-sonnet-5-6");
+    let model = Model::resolve(name, &keys).or_else(|_| place.options.unchecked_model(name));
+    let model = model.map_err(Failure::usage)?;
+    let profile = query.profile.as_deref().map_or(Ok(model.profile()), models::profile)?;
     let listing = Listing::new(&query.tools, profile, drover_engine::style(&model, profile), &place).await?;
     match command {
         ToolsCommand::List(query) => listing.print(query.json),

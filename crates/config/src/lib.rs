@@ -1,6 +1,7 @@
 //! Settings, workspace trust, instructions and extensions. Other tools' dialects are translated on load.
 
 mod agents;
+pub mod custom;
 mod dialect;
 pub mod documents;
 pub mod edit;
@@ -16,6 +17,7 @@ pub mod mcp;
 mod missions;
 pub mod permissions;
 pub mod plugins;
+mod router;
 mod settings;
 pub mod shield;
 mod text;
@@ -28,6 +30,7 @@ pub use instructions::{Instructions, Sourcebook};
 pub use json::parse_json;
 pub use layers::{Layer, SettingsError, Source, Sources};
 pub use missions::MissionSettings;
+pub use router::RouterSettings;
 pub use settings::{Embeddings, ModelChoice, SearchService, Settings};
 pub use text::{read_text, read_text_from};
 pub use trust::{Withheld, revoke_trust};

@@ -7,9 +7,11 @@ use std::time::Duration;
 use drover_protocol::Effort;
 use serde_json::Value;
 
+use crate::RouterSettings;
+use crate::custom::CustomModel;
 use crate::dialect::{Dialect, Folder};
 use crate::extensions::Problem;
-use crate::json::{get, set};
+use crate::json::{get, set, texts};
 use crate::layers::files::Shelf;
 use crate::layers::{self, Layer, Loaded, SettingsError, Source, Sources};
 use crate::plugins::Plugin;
@@ -33,6 +35,14 @@ pub struct Settings {
     pub spec: ModelChoice,
     /// Subagents' models, for light, medium and heavy work.
     pub tiers: [ModelChoice; 3],
+    /// The model that writes summaries.
+    pub compaction_model: Option<String>,
+    pub custom_models: Vec<CustomModel>,
+    /// What stands in for a model that cannot be reached, after its twins.
+    pub fallbacks: Vec<String>,
+    /// Nothing stands in, not even a twin.
+    pub never_fails_over: bool,
+    pub router: RouterSettings,
     pub spec_folder: Option<PathBuf>,
     pub worktree_folder: Option<PathBuf>,
     pub web_search: Option<SearchService>,
@@ -76,6 +86,14 @@ pub struct Embeddings {
 }
 
 impl Settings {
+    /// Every name that stands where a model's does. Some may be tiers, or wrong.
+    pub fn named_models(&self) -> impl Iterator<Item = &str> {
+        let chosen = [&self.main, &self.spec].into_iter().chain(&self.tiers).map(|choice| &choice.model);
+        let single = chosen.chain([&self.compaction_model, &self.router.planner]).flatten();
+        let customs = self.custom_models.iter().map(|custom| &custom.name);
+        customs.chain(single).chain(&self.router.pool).chain(&self.fallbacks).map(String::as_str)
+    }
+
     /// # Errors
     /// A file is broken, or the named one is missing.
     pub fn load(sources: &Sources) -> Result<Self, SettingsError> {
@@ -104,6 +122,7 @@ impl Settings {
         for layer in layers.iter().rev() {
             settings.take(&layer.value).map_err(|reason| layer.fault(reason))?;
         }
+        settings.custom_models = CustomModel::gather(&layers, &mut settings.problems)?;
         Ok(Self { layers, ..settings })
     }
 
@@ -151,6 +170,15 @@ impl Settings {
                 &format!("{name}ReasoningEffort"),
             )?;
         }
+        set(&mut self.compaction_model, file, "compactionModel", "a model's name", |value| {
+            value.as_str().map(str::to_owned)
+        })?;
+        if let Some(value) = get(file, "fallbackModels") {
+            self.never_fails_over = *value == false;
+            let names = if self.never_fails_over { Vec::new() } else { texts(file, "fallbackModels")? };
+            self.fallbacks = names.into_iter().map(str::to_owned).collect();
+        }
+        self.router.take(file)?;
         self.shield.take(file)?;
         let services = r#"{"provider": "searxng", "url": "https://..."} or {"provider": "brave"}"#;
         set(&mut self.web_search, file, "webSearch", services, SearchService::of)?;
@@ -221,7 +249,7 @@ impl Embeddings {
 impl ModelChoice {
     pub(crate) fn take(&mut self, object: &Value, model_key: &str, effort_key: &str) -> Result<(), String> {
         let example = "a name such as \"anthropic/claude-opus-5-6\"";
-        set(&mut self.model, object, model_key, example, |value| value.as_str().map(str::to_owned))?;
+        set(&mut self.model, object, model_key, example, |value| Some(value.as_str()?.trim().into()))?;
         set(&mut self.effort, object, effort_key, "off, minimal, low, medium, high, xhigh or max", |value| {
             serde_json::from_value(value.as_str()?.to_ascii_lowercase().into()).ok()
         })

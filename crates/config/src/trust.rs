@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
+use crate::custom;
 use crate::dialect::Dialect;
 use crate::hooks::Hooks;
 use crate::json::{at, get};
@@ -175,6 +176,11 @@ pub(crate) fn withhold(layers: &mut [Layer], sources: &Sources) -> Option<Withhe
         if granted(sources.home, tool).is_none() {
             (layer.value, layer.trusted) = (sift_layer(layer, user_home, "~/", &mut wants), false);
             tools.extend((wants.len() > before).then(|| tool.to_owned()));
+        }
+    }
+    for (key, value) in &mut wants {
+        if key.split(' ').next().is_some_and(|name| name.eq_ignore_ascii_case(custom::KEY)) {
+            *value = custom::without_secrets(value);
         }
     }
     (!wants.is_empty()).then(|| Withheld { project: sources.project.into(), wants, digests, tools })

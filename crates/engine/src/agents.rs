@@ -45,6 +45,13 @@ pub enum Tier {
     Heavy,
 }
 
+impl Tier {
+    pub fn named(name: &str) -> Option<Self> {
+        let all = [("light", Self::Light), ("medium", Self::Medium), ("heavy", Self::Heavy)];
+        all.into_iter().find_map(|(own, tier)| own.eq_ignore_ascii_case(name).then_some(tier))
+    }
+}
+
 /// Only the session that the user started can reach the user.
 const ROOT_ONLY: [&str; 3] = ["AskUser", "ExitSpecMode", "GenerateAgent"];
 const EVERY_TOOL: &[&str] = &["*"];

@@ -8,7 +8,7 @@ use drover_kernel::{BYTES_PER_TOKEN, State, Step, clip, summary_tokens, threshol
 use drover_model::{Client, ModelError};
 use drover_protocol::{Event, Finish, Message, Part, Progress, Spend, StopCause};
 
-use crate::{Gate, LogError, context};
+use crate::{Gate, LogError, Seat, context, seating};
 
 const SUMMARISE: &str = include_str!("prompts/summarise.md");
 /// However little overflowed a window of unknown size, it is taken to have this many tokens of room.
@@ -25,6 +25,8 @@ pub(crate) enum Halt {
     Stop(StopCause, String),
     /// Even this request was too large.
     Overflow(String),
+    /// The model cannot be reached.
+    Unavailable(String),
 }
 
 impl From<LogError> for Halt {
@@ -33,8 +35,40 @@ impl From<LogError> for Halt {
     }
 }
 
+/// Compacts with `compactionModel`, or with the session's own if there is none or it fails.
+pub(crate) async fn compact(
+    gate: &Gate,
+    seat: &Seat,
+    instructions: &str,
+    overflowed: bool,
+) -> Result<(), Halt> {
+    let by = async |client: &Client| {
+        Compaction::new(gate, client, instructions, overflowed)
+            .expect("a seated session has a set-up")
+            .run()
+            .await
+    };
+    if let Some(name) = &gate.options().settings.compaction_model {
+        let reason = match seating::on_model(gate, seat.clone(), name).await {
+            Ok(own) if own.name() == seat.name() => return by(&seat.client).await,
+            Ok(other) => match by(&other.client).await {
+                Err(
+                    Halt::Stop(StopCause::ProviderError, reason)
+                    | Halt::Overflow(reason)
+                    | Halt::Unavailable(reason),
+                ) => reason,
+                done => return done,
+            },
+            Err(reason) => reason,
+        };
+        gate.journal()
+            .warn(format!("{} writes the summary in place of `compactionModel`: {reason}", seat.name()));
+    }
+    by(&seat.client).await
+}
+
 /// One compaction of a session.
-pub(crate) struct Compaction<'a> {
+struct Compaction<'a> {
     gate: &'a Gate,
     client: &'a Client,
     history: Vec<Message>,
@@ -48,12 +82,7 @@ pub(crate) struct Compaction<'a> {
 
 impl<'a> Compaction<'a> {
     /// `overflowed` says that the provider has just refused the history as it is.
-    pub(crate) fn new(
-        gate: &'a Gate,
-        client: &'a Client,
-        instructions: &str,
-        overflowed: bool,
-    ) -> Option<Self> {
+    fn new(gate: &'a Gate, client: &'a Client, instructions: &str, overflowed: bool) -> Option<Self> {
         gate.journal().read(|state| {
             let (usual, tokens, tries) =
                 (state.render()?, state.context_tokens(), state.compactions_in_a_row());
@@ -65,12 +94,13 @@ impl<'a> Compaction<'a> {
             if !instructions.trim().is_empty() {
                 request += &format!("\nThe user asks this of the summary: {instructions}");
             }
-            let fits = !overflowed && usual.setup.window.is_none_or(|window| tokens + cap / 2 < window);
+            let windows = [usual.setup.window, client.model().window()];
+            let fits = !overflowed && windows.into_iter().flatten().all(|window| tokens + cap / 2 < window);
             Some(Self { gate, client, history: usual.messages.to_vec(), room, cap, request, fits })
         })
     }
 
-    pub(crate) async fn run(self) -> Result<(), Halt> {
+    async fn run(self) -> Result<(), Halt> {
         let journal = self.gate.journal();
         journal.progress(Progress::Compacting { tokens: journal.read(State::context_tokens) });
         // With the history as it is, the provider reads all but the request from its cache.
@@ -93,7 +123,8 @@ impl<'a> Compaction<'a> {
     async fn in_pieces(&self) -> Result<Option<String>, Halt> {
         let blocks = transcript(&self.history, RESULT_BYTES);
         let (mut rest, mut summary) = (blocks.as_slice(), None::<String>);
-        let (mut size, mut halvings) = (bytes(self.room / 2).max(SMALLEST_PIECE_BYTES), 0);
+        let room = self.client.model().window().map_or(self.room, |window| window.min(self.room));
+        let (mut size, mut halvings) = (bytes(room / 2).max(SMALLEST_PIECE_BYTES), 0);
         while !rest.is_empty() {
             let totals = rest.iter().scan(0, |total, block| {
                 *total += block.len();
@@ -154,6 +185,7 @@ impl<'a> Compaction<'a> {
                 Err(error @ (ModelError::Overflow { .. } | ModelError::Rejected { .. })) => {
                     return Err(Halt::Overflow(error.to_string()));
                 }
+                Err(ModelError::Unavailable(reason)) => return Err(Halt::Unavailable(reason)),
                 Err(error) => return Err(Halt::Stop(StopCause::ProviderError, error.to_string())),
             };
             request = format!(

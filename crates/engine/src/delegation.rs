@@ -213,21 +213,26 @@ async fn seat(
 ) -> Result<Seat, Refusal> {
     let inherited = parent.journal().setup().filter(|_| agent.project_rules);
     let addition = inherited.as_deref().and_then(crate::setup::addition_in).map(str::to_owned);
-    let same = Seat { addition, ..parents.clone() };
-    let choice = &parent.options().settings.tiers[tier.unwrap_or(agent.tier) as usize];
+    let same = Seat { addition, ..parents.clone().fixed() };
+    let (options, weight) = (parent.options(), tier.unwrap_or(agent.tier));
+    let choice = &options.settings.tiers[weight as usize];
+    let unusable = |reason| refuse(format!("The model in subagentModelSettings cannot be used: {reason}"));
     let (name, effort) = match (journal.setup().filter(|_| tier.is_none()), &agent.file) {
-        (Some(setup), _) => (Some(setup.model.clone()), setup.effort),
+        (Some(setup), _) => (setup.stands_for.clone().or_else(|| Some(setup.model.clone())), setup.effort),
         (None, Some(file)) if file.model.is_some() || tier.is_none() => {
             let owner = file.origin.path.to_string_lossy();
             return Ok(seating::as_wished(parent, same, &owner, file.model.as_deref(), file.effort).await);
         }
+        (None, _) if choice.model.is_none() && parents.pool.is_empty() => {
+            (None, choice.effort.or(parents.effort))
+        }
         (None, _) => {
-            (choice.model.clone(), choice.effort.or(parents.effort.filter(|_| choice.model.is_none())))
+            let name = options.tier_model(weight, Some(parents.client.model())).map_err(unusable)?;
+            (Some(name), choice.effort.or(parents.effort.filter(|_| choice.model.is_none())))
         }
     };
     let Some(name) = name else { return Ok(Seat { effort, ..same }) };
-    let seat = seating::on_model(parent, Seat { effort, ..same }, &name).await;
-    seat.map_err(|reason| refuse(format!("The model in subagentModelSettings cannot be used: {reason}")))
+    seating::on_model(parent, Seat { effort, ..same }, &name).await.map_err(unusable)
 }
 
 fn child_gate(

@@ -108,6 +108,7 @@ impl Ended {
 
 impl Gate {
     pub fn new(equipment: Equipment, checkpoints: Option<Arc<Checkpoints>>) -> Self {
+        equipment.options.hide_model_keys();
         let undo =
             checkpoints.map(|checkpoints| Arc::new(Undo::new(checkpoints, Arc::clone(&equipment.journal))));
         Self::assemble(equipment, undo, None)

@@ -201,8 +201,7 @@ impl Gate {
             let gate = launcher();
             Box::pin(async move {
                 let gate = gate.ok_or("was not started, as the session has ended")?;
-                let mut launch =
-                    if confined { gate.launch_confined().await? } else { crate::Launch::keyless() };
+                let mut launch = if confined { gate.launch_confined().await? } else { gate.launch_keyless() };
                 let (confinement, env) = (launch.confinement.take(), std::mem::take(&mut launch.env));
                 Ok(Launch { confinement, env, lease: launch.lease() })
             })

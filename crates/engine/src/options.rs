@@ -101,7 +101,12 @@ impl Options {
     /// # Errors
     /// The settings' `modelPolicy` forbids this model.
     pub fn permit(&self, model: &Model) -> Result<(), String> {
-        ModelPolicy(self.settings.layers()).check(model.name(), &model.base_url(), model.is_custom())
+        ModelPolicy(self.settings.layers()).check(
+            &model.true_name(),
+            &model.makers_id(),
+            &model.base_url(),
+            model.is_custom(),
+        )
     }
 
     pub fn client(&self, model: Model) -> Client {

@@ -17,9 +17,11 @@ use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
-use crate::compaction::{Compaction, Halt};
+use crate::compaction::{self, Halt};
+use crate::failover::Detour;
 use crate::gate::NOT_STARTED;
 use crate::intake::{self, Intake};
+use crate::routing::Routing;
 use crate::{Gate, JobEnding, Journal, LogError, Seat, Stored, aside, cache, context, lock, seating, setup};
 
 const OUTCOME_UNKNOWN: &str = "This call was interrupted when drover stopped, so its outcome is unknown. \
@@ -45,6 +47,7 @@ struct Wishes {
     planner: Option<Seat>,
     /// The model that a slash command has asked for, until the turn ends.
     guest: Option<Seat>,
+    detour: Option<Detour>,
     /// The user's own commands, which wait for the turn to end.
     commands: VecDeque<String>,
 }
@@ -60,7 +63,13 @@ impl Session {
     /// The log cannot be written.
     pub fn open(gate: Gate, main: Seat, planner: Option<Seat>) -> Result<Self, LogError> {
         let plans = planner.is_some();
-        let wishes = Arc::new(Mutex::new(Wishes { main, planner, guest: None, commands: VecDeque::new() }));
+        let wishes = Arc::new(Mutex::new(Wishes {
+            main,
+            planner,
+            guest: None,
+            detour: None,
+            commands: VecDeque::new(),
+        }));
         let session = Self { gate, wishes, nudge: Arc::default() };
         let journal = session.journal();
         if let lines @ 1.. = journal.damaged_lines() {
@@ -98,6 +107,7 @@ impl Session {
     /// # Errors
     /// The log cannot be written.
     pub fn set_main(&self, seat: Seat) -> Result<(), LogError> {
+        lock(&self.wishes).detour = None;
         lock(&self.wishes).main = seat;
         if self.gate.in_spec_mode() { self.note_spec() } else { Ok(()) }
     }
@@ -151,6 +161,12 @@ impl Session {
 
     /// The model that will be asked next.
     pub fn next_seat(&self) -> Seat {
+        let wanted = self.wanted_seat();
+        lock(&self.wishes).detour.as_ref().map(|detour| detour.around(&wanted)).unwrap_or(wanted)
+    }
+
+    /// The model whose turn it is, whether or not it can be reached.
+    fn wanted_seat(&self) -> Seat {
         let (plans, wishes) = (self.gate.in_spec_mode(), lock(&self.wishes));
         wishes.guest.as_ref().or(wishes.planner.as_ref().filter(|_| plans)).unwrap_or(&wishes.main).clone()
     }
@@ -262,6 +278,7 @@ impl Session {
                     let woken = journal.until(|state| state.next() != Step::Wait);
                     cancel.run_until_cancelled(woken).await.transpose().map(|_| None)?
                 }
+                Step::Stop { cause: StopCause::Completed, .. } if self.fails_check(cancel).await? => None,
                 Step::Stop { cause: StopCause::Completed, .. }
                     if self.gate.puts_off_stop(put_off, cancel).await? =>
                 {
@@ -299,6 +316,9 @@ impl Session {
 
     /// Readies the prompts, and delivers the inbox.
     async fn take_in(&self, cancel: &CancellationToken) -> Result<Stop, LogError> {
+        if !self.journal().read(State::in_turn) {
+            lock(&self.wishes).detour.take_if(|detour| detour.is_over());
+        }
         loop {
             let Intake { command, refusal } = intake::prepare(&self.gate, cancel).await?;
             match refusal {
@@ -314,7 +334,8 @@ impl Session {
             };
             // More prompts may come while this waits, so they are looked for again.
             let (owner, model) = (format!("/{}", command.name), command.model.as_deref());
-            let guest = seating::as_wished(&self.gate, self.next_seat(), &owner, model, command.effort).await;
+            let guest =
+                seating::as_wished(&self.gate, self.wanted_seat(), &owner, model, command.effort).await;
             lock(&self.wishes).guest = Some(guest);
         }
         if cancel.is_cancelled() { Ok(None) } else { self.deliver().map(|()| None) }
@@ -329,7 +350,7 @@ impl Session {
     }
 
     fn note_spec(&self) -> Result<(), LogError> {
-        let then_model = lock(&self.wishes).main.client.model().name().to_owned();
+        let then_model = lock(&self.wishes).main.chosen().to_owned();
         if self.journal().read(|state| state.after_spec() == Some(&then_model)) {
             return Ok(());
         }
@@ -340,7 +361,7 @@ impl Session {
     fn sit(&self) -> Result<Seat, LogError> {
         let seat = self.next_seat();
         let is_seated = |seated: Seat| {
-            seated.client.model().name() == seat.client.model().name() && seated.effort == seat.effort
+            (seated.name(), seated.chosen(), seated.effort) == (seat.name(), seat.chosen(), seat.effort)
         };
         let can_leave_spec =
             |setup: Arc<Setup>| setup.tools.iter().any(|tool| tool.name == setup::EXIT_SPEC_MODE);
@@ -364,7 +385,43 @@ impl Session {
         Ok(())
     }
 
+    /// With `auto`, lets the router change the model whose turn it is.
+    async fn route(&self) -> Result<(), LogError> {
+        let pool = self.wanted_seat().pool;
+        if !pool.is_empty()
+            && let Some(chosen) = Routing::new(&self.gate, &pool).choose().await?
+        {
+            let Wishes { main, planner, guest, .. } = &mut *lock(&self.wishes);
+            let seats = [main].into_iter().chain(planner).chain(guest);
+            for seat in seats.filter(|seat| Arc::ptr_eq(&seat.pool, &pool)) {
+                *seat = Seat { effort: seat.effort, ..chosen.among(Arc::clone(&pool)) };
+            }
+        }
+        Ok(())
+    }
+
+    async fn fails_check(&self, cancel: &CancellationToken) -> Result<bool, LogError> {
+        let pool = self.wanted_seat().pool;
+        Ok(!pool.is_empty() && Routing::new(&self.gate, &pool).rejects(cancel).await?)
+    }
+
+    /// A stand-in is seldom used, so its key or its id may have gone stale. That must not block the next one.
+    fn has_stand_in(&self) -> bool {
+        self.next_seat().name() != self.wanted_seat().name()
+    }
+
+    /// Gives the turn to a stand-in, or ends it.
+    async fn fail_over(&self, reason: String) -> Result<Stop, LogError> {
+        let earlier = lock(&self.wishes).detour.take();
+        let detour = Detour::find(&self.gate, &self.wanted_seat(), earlier, &reason).await?;
+        let stop = detour.is_none().then_some((StopCause::ProviderError, reason));
+        lock(&self.wishes).detour = detour;
+        // Its window may be smaller, which the next step must know.
+        self.sit().map(|_| stop)
+    }
+
     async fn infer(&self) -> Result<Stop, LogError> {
+        self.route().await?;
         let (journal, client) = (self.journal(), &self.sit()?.client);
         self.deliver()?;
         let may_write = self.gate.autonomy() > Autonomy::Off && self.gate.policy().scope != Scope::ReadOnly;
@@ -405,6 +462,8 @@ impl Session {
                 journal.append(Event::Repaired { repair })?;
             }
             Err(ModelError::Overflow { message, window }) => return self.overflow(&message, window).await,
+            Err(ModelError::Unavailable(reason)) => return self.fail_over(reason).await,
+            Err(ModelError::Failed(reason)) if self.has_stand_in() => return self.fail_over(reason).await,
             Err(error) => return Ok(Some((StopCause::ProviderError, error.to_string()))),
         }
         Ok(None)
@@ -429,16 +488,17 @@ impl Session {
         {
             return Ok(Some((StopCause::Hook, format!("A hook forbids the compaction. {reason}"))));
         }
-        let client = &self.sit()?.client;
-        let compaction = Compaction::new(&self.gate, client, instructions, overflowed)
-            .expect("a seated session has a set-up");
-        Ok(match compaction.run().await {
+        Ok(match compaction::compact(&self.gate, &self.sit()?, instructions, overflowed).await {
             Ok(()) if self.gate.role().is_some() => None,
             Ok(()) => {
                 let words = self.gate.fire(Moment::Start { source: "compact" }, &cancel).await.context;
                 intake::brief(&self.gate, Trigger::SessionStart, &words).map(|()| None)?
             }
             Err(Halt::Log(error)) => return Err(error),
+            Err(Halt::Unavailable(reason)) => self.fail_over(reason).await?,
+            Err(Halt::Stop(StopCause::ProviderError, reason)) if self.has_stand_in() => {
+                self.fail_over(reason).await?
+            }
             Err(Halt::Stop(cause, detail)) => Some((cause, detail)),
             Err(Halt::Overflow(error)) => Some((
                 StopCause::ContextOverflow,

@@ -20,6 +20,40 @@ pub struct Seat {
     pub addition: Option<String>,
     /// Tools to declare beyond the profile's.
     pub more_tools: Vec<String>,
+    /// What the user chose, when that is not this model.
+    pub stands_for: Option<String>,
+    /// With `auto`, the seats that the router chooses from, cheapest first.
+    pub pool: Arc<[Seat]>,
+}
+
+impl Seat {
+    /// With the model's own effort, and nothing added.
+    pub fn new(client: Client, profile: &'static Profile) -> Self {
+        let (effort, addition, more_tools, stands_for, pool) = Default::default();
+        Self { client, profile, effort, addition, more_tools, stands_for, pool }
+    }
+
+    /// The model that is asked.
+    pub fn name(&self) -> &str {
+        self.client.model().name()
+    }
+
+    /// The name that gives this seat again.
+    pub fn chosen(&self) -> &str {
+        self.stands_for.as_deref().unwrap_or(self.name())
+    }
+
+    /// This seat, as the router's choice from `pool`.
+    #[must_use]
+    pub fn among(&self, pool: Arc<[Self]>) -> Self {
+        Self { stands_for: Some(crate::AUTO.into()), pool, ..self.clone() }
+    }
+
+    /// The same model, with no router to change it.
+    #[must_use]
+    pub fn fixed(self) -> Self {
+        Self { stands_for: None, pool: Arc::default(), ..self }
+    }
 }
 
 /// How tools present themselves to `model`.
@@ -84,6 +118,7 @@ pub(crate) fn revise(gate: &Gate, seat: &Seat) -> Option<Arc<Setup>> {
     });
     let setup = Setup {
         effort: seat.effort,
+        stands_for: seat.stands_for.clone(),
         window: model.window().or_else(|| same_model?.window),
         compaction_limit: gate.options().settings.compaction_limit,
         ..prefix

@@ -7,6 +7,7 @@ mod history;
 mod keepsakes;
 mod output;
 mod repeats;
+pub mod router;
 mod state;
 mod transcript;
 mod turn;

@@ -10,6 +10,7 @@ use drover_protocol::{
 use serde_json::Value;
 
 use crate::history::History;
+use crate::router::Watch;
 use crate::turn::Turn;
 use crate::{Keepsakes, threshold};
 
@@ -31,6 +32,7 @@ pub struct State {
     turn: Option<Turn>,
     keepsakes: Keepsakes,
     compaction: Compaction,
+    watch: Watch,
     /// Scripts' calls that have no result yet, and whether each has started.
     nested: BTreeMap<String, bool>,
     /// The id and the preface of the user's own call, while it runs.
@@ -106,6 +108,9 @@ pub struct Unfinished {
 
 impl State {
     pub fn apply(&mut self, entry: &Entry) {
+        let ends = |id: &String| matches!(&entry.event, Event::CallEnded { id: ended, .. } if ended == id);
+        let scripted = || Some((self.script_calls.iter().find(|call| ends(&call.id))?, true));
+        self.watch.apply(entry, self.history.open_calls().find(|(call, _)| ends(&call.id)).or_else(scripted));
         match &entry.event {
             Event::Started(header) => self.cache_key.clone_from(&header.cache_key),
             Event::Configured(setup) => {
@@ -286,6 +291,15 @@ impl State {
         &self.keepsakes
     }
 
+    /// With `auto`, the router's last choice, though a stand-in may have answered for it.
+    pub fn routed_model(&self) -> Option<&str> {
+        self.watch.worker()
+    }
+
+    pub(crate) fn watch(&self) -> &Watch {
+        &self.watch
+    }
+
     /// The jobs that have not ended.
     pub fn jobs(&self) -> &[Job] {
         &self.jobs
@@ -463,6 +477,7 @@ impl State {
                 Mail::Prompt { prompt, .. } => {
                     turn.hear(&prompt);
                     self.keepsakes.hear(&prompt);
+                    self.watch.hear(&prompt.text);
                     parts.extend(prompt.images.into_iter().map(Part::Image));
                     parts.push(Part::Text(prompt.text));
                 }

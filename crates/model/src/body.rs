@@ -103,8 +103,12 @@ pub(crate) fn encode_with(
         setup.system.len() + setup.tools.iter().map(tool_bytes).sum::<usize>() + history.text_bytes;
     let estimated_tokens = text_bytes as u64 / BYTES_PER_TOKEN;
 
-    let mut writer =
-        Writer { bytes: Vec::with_capacity(text_bytes * 5 / 4 + 1024), layout: Layout::default() };
+    let extras = || model.extras().into_iter().flat_map(|extras| &extras.fields);
+    let mut writer = Writer {
+        bytes: Vec::with_capacity(text_bytes * 5 / 4 + 1024),
+        layout: Layout::default(),
+        replaced: extras().map(|(key, _)| key.clone()).collect(),
+    };
     writer.bytes.push(b'{');
     if !model.is_named_in_url() {
         writer.field(Section::Model, "model", model.id());
@@ -131,6 +135,8 @@ pub(crate) fn encode_with(
     if let Extra::ServerTool(tool) = extra {
         writer.field(Section::Tools, "tools", [tool]);
     }
+    writer.replaced.clear();
+    extras().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| writer.loose_field(key, value));
     writer.bytes.push(b'}');
 
     let declare = |tool: &ToolSpec| Declared {
@@ -210,11 +216,16 @@ impl Body {
 pub(crate) struct Writer {
     bytes: Vec<u8>,
     layout: Layout,
+    /// The fields that the user's settings give, and that are left out here.
+    replaced: Vec<String>,
 }
 
 impl Writer {
     /// A field that belongs to `section`.
     pub(crate) fn field(&mut self, section: Section, key: &str, value: impl Serialize) {
+        if self.is_replaced(key) {
+            return;
+        }
         self.separate();
         let start = self.bytes.len();
         self.loose_field(key, value);
@@ -223,8 +234,14 @@ impl Writer {
 
     /// A field that no cache depends on. It must not come between the fields of a section.
     pub(crate) fn loose_field(&mut self, key: &str, value: impl Serialize) {
-        self.key(key);
-        self.value(value);
+        if !self.is_replaced(key) {
+            self.key(key);
+            self.value(value);
+        }
+    }
+
+    fn is_replaced(&self, key: &str) -> bool {
+        self.replaced.iter().any(|replaced| replaced == key)
     }
 
     /// A field whose value is the list of what `items` writes with [`Writer::item`].
@@ -239,7 +256,9 @@ impl Writer {
     pub(crate) fn object(&mut self, fields: impl FnOnce(&mut Self)) {
         self.separate();
         self.bytes.push(b'{');
+        let replaced = std::mem::take(&mut self.replaced);
         fields(self);
+        self.replaced = replaced;
         self.bytes.push(b'}');
     }
 

@@ -7,7 +7,7 @@ use crate::provider::PROVIDERS;
 use crate::{Env, Model, offers};
 
 /// Prices are in US dollars per million tokens.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Card {
     /// `provider/id`.
     pub model: String,
@@ -42,7 +42,7 @@ pub async fn cards(env: Env<'_>) -> Vec<Card> {
 }
 
 impl Model {
-    fn card(&self) -> Card {
+    pub fn card(&self) -> Card {
         let levels = if let Some(Reasoning::Levels(levels)) = self.reasoning() { levels } else { &[] };
         let spelled = levels.iter().filter_map(|level| nearest_level(levels, *level));
         Card {

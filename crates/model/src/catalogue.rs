@@ -1,7 +1,7 @@
 //! The limits, prices and abilities of known models.
 
 use drover_protocol::Effort::{self, High, Low, Max, Medium, Minimal, Off, Xhigh};
-use drover_protocol::Usage;
+use drover_protocol::{Price, Surcharge};
 
 /// What is known of a model, or of a family of models.
 #[derive(Debug)]
@@ -18,6 +18,8 @@ pub(crate) struct Facts {
     pub(crate) freeform_tools: bool,
     /// It takes tools that are added in the middle of a conversation.
     pub(crate) late_tools: bool,
+    /// Anyone may serve it, with a window of their own.
+    pub(crate) open_weights: bool,
     pub(crate) profile: &'static str,
 }
 
@@ -31,51 +33,19 @@ pub(crate) enum Reasoning {
     Levels(&'static [Effort]),
 }
 
-/// US dollars per million tokens.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Price {
-    pub(crate) input: f64,
-    pub(crate) output: f64,
-    pub(crate) cache_read: f64,
-    cache_write: f64,
-    long_prompt: Option<Surcharge>,
+pub(crate) const FREE: Price = plain(0.0, 0.0, 0.0);
+
+const fn plain(input: f64, output: f64, cache_read: f64) -> Price {
+    Price { input, output, cache_read, cache_write: input, long_prompt: None }
 }
 
-/// Factors on the whole request once its prompt is over a size.
-#[derive(Debug, Clone, Copy)]
-struct Surcharge {
-    above: u64,
-    input: f64,
-    output: f64,
+/// With a surcharge for writing to the cache.
+const fn written(input: f64, output: f64, cache_read: f64) -> Price {
+    Price { cache_write: input * 1.25, ..plain(input, output, cache_read) }
 }
 
-impl Price {
-    pub(crate) const FREE: Self = Self::plain(0.0, 0.0, 0.0);
-
-    const fn plain(input: f64, output: f64, cache_read: f64) -> Self {
-        Self { input, output, cache_read, cache_write: input, long_prompt: None }
-    }
-
-    const fn claude(input: f64, output: f64, cache_read: f64) -> Self {
-        Self { cache_write: input * 1.25, ..Self::plain(input, output, cache_read) }
-    }
-
-    const fn gpt(input: f64, output: f64, cache_read: f64) -> Self {
-        Self::claude(input, output, cache_read).above(272_000, 2.0, 1.5)
-    }
-
-    const fn above(self, above: u64, input: f64, output: f64) -> Self {
-        Self { long_prompt: Some(Surcharge { above, input, output }), ..self }
-    }
-
-    pub(crate) fn of(&self, usage: &Usage) -> f64 {
-        let surcharge = self.long_prompt.filter(|surcharge| usage.prompt_tokens() > surcharge.above);
-        let (on_input, on_output) = surcharge.map_or((1.0, 1.0), |factors| (factors.input, factors.output));
-        let input = usage.input_tokens as f64 * self.input
-            + usage.cache_read_input_tokens as f64 * self.cache_read
-            + usage.cache_creation_input_tokens as f64 * self.cache_write;
-        (input * on_input + usage.output_tokens as f64 * self.output * on_output) / 1e6
-    }
+const fn above(price: Price, above: u64, input: f64, output: f64) -> Price {
+    Price { long_prompt: Some(Surcharge { above, input, output }), ..price }
 }
 
 const CLAUDE: Facts = Facts {
@@ -88,6 +58,7 @@ const CLAUDE: Facts = Facts {
     images: true,
     freeform_tools: false,
     late_tools: true,
+    open_weights: false,
     profile: "default",
 };
 
@@ -118,7 +89,7 @@ const fn claude(ids: &'static [&'static str], price: Price) -> Facts {
 }
 
 const fn gpt(ids: &'static [&'static str], price: Price) -> Facts {
-    Facts { ids, window: 922_000, price: Some(price), ..GPT }
+    Facts { ids, window: 922_000, price: Some(above(price, 272_000, 2.0, 1.5)), ..GPT }
 }
 
 const fn levels(ids: &'static [&'static str], levels: &'static [Effort], family: Facts) -> Facts {
@@ -127,17 +98,17 @@ const fn levels(ids: &'static [&'static str], levels: &'static [Effort], family:
 
 const fn open_weights(ids: &'static [&'static str], provider: &'static str, price: Price) -> Facts {
     let row = Facts { provider, window: 1_000_000, max_output: 131_072, price: Some(price), ..CLAUDE };
-    levels(ids, &[Low, High, Max], Facts { images: false, late_tools: false, ..row })
+    levels(ids, &[Low, High, Max], Facts { images: false, late_tools: false, open_weights: true, ..row })
 }
 
 const WITH_OFF: &[Effort] = &[Off, Low, Medium, High, Xhigh, Max];
 
 /// The first row that matches counts. Prices are those of December 2026.
 static MODELS: &[Facts] = &[
-    claude(&["claude-fable-5-2"], Price::claude(8.0, 40.0, 0.20)),
-    claude(&["claude-opus-5-6", "claude-opus-5-5"], Price::claude(4.0, 20.0, 0.20)),
-    claude(&["claude-sonnet-5-6", "claude-sonnet-5-5"], Price::claude(2.0, 10.0, 0.10)),
-    claude(&["claude-haiku-5-5"], Price::claude(0.10, 0.50, 0.01).above(100_000, 5.0, 5.0)),
+    claude(&["claude-fable-5-2"], written(8.0, 40.0, 0.20)),
+    claude(&["claude-opus-5-6", "claude-opus-5-5"], written(4.0, 20.0, 0.20)),
+    claude(&["claude-sonnet-5-6", "claude-sonnet-5-5"], written(2.0, 10.0, 0.10)),
+    claude(&["claude-haiku-5-5"], above(written(0.10, 0.50, 0.01), 100_000, 5.0, 5.0)),
     levels(&["claude-opus-4-8", "claude-opus-4-7"], WITH_OFF, CLAUDE),
     levels(&["claude-opus-4-6", "claude-sonnet-4-6"], &[Off, Low, Medium, High, Max], CLAUDE),
     Facts {
@@ -155,10 +126,10 @@ static MODELS: &[Facts] = &[
         ..CLAUDE
     },
     CLAUDE,
-    gpt(&["gpt-6.3-astra"], Price::gpt(8.0, 40.0, 0.40)),
-    gpt(&["gpt-6.2-sol"], Price::gpt(2.0, 10.0, 0.10)),
-    levels(&["gpt-6.1-terra"], WITH_OFF, gpt(&[], Price::gpt(1.0, 5.0, 0.05))),
-    levels(&["gpt-6-luna"], WITH_OFF, gpt(&[], Price::gpt(0.10, 0.50, 0.01))),
+    gpt(&["gpt-6.3-astra"], written(8.0, 40.0, 0.40)),
+    gpt(&["gpt-6.2-sol"], written(2.0, 10.0, 0.10)),
+    levels(&["gpt-6.1-terra"], WITH_OFF, gpt(&[], written(1.0, 5.0, 0.05))),
+    levels(&["gpt-6-luna"], WITH_OFF, gpt(&[], written(0.10, 0.50, 0.01))),
     GPT,
     levels(&["gpt-5.6"], WITH_OFF, GPT),
     levels(&["gpt-5.1"], &[Off, Low, Medium, High], GPT),
@@ -169,19 +140,19 @@ static MODELS: &[Facts] = &[
     levels(
         &["gemini-4-neon"],
         &[Low, Medium, High, Xhigh],
-        Facts { price: Some(Price::plain(3.0, 15.0, 0.15)), ..GEMINI },
+        Facts { price: Some(plain(3.0, 15.0, 0.15)), ..GEMINI },
     ),
-    Facts { ids: &["gemini-3.8-flash"], price: Some(Price::plain(0.75, 3.75, 0.075)), ..GEMINI },
+    Facts { ids: &["gemini-3.8-flash"], price: Some(plain(0.75, 3.75, 0.075)), ..GEMINI },
     Facts { ids: &["gemini-2.5"], reasoning: Reasoning::Budget, ..GEMINI },
     Facts { ids: &["gemini-2.0"], max_output: 8_192, reasoning: Reasoning::Unable, ..GEMINI },
     GEMINI,
-    open_weights(&["deepseek-flash"], "deepseek", Price::plain(0.30, 1.20, 0.006)),
+    open_weights(&["deepseek-flash"], "deepseek", plain(0.30, 1.20, 0.006)),
     Facts {
         images: true,
         late_tools: true,
-        ..open_weights(&["kimi-k3.1-pro"], "kimi", Price::plain(2.0, 10.0, 0.20))
+        ..open_weights(&["kimi-k3.1-pro"], "kimi", plain(2.0, 10.0, 0.20))
     },
-    open_weights(&["glm-5.4"], "glm", Price::plain(1.40, 4.40, 0.26)),
+    open_weights(&["glm-5.4"], "glm", plain(1.40, 4.40, 0.26)),
 ];
 
 /// The provider's current models: those whose price is known.
@@ -195,11 +166,20 @@ pub fn latest(provider: &str, word: &str) -> Option<String> {
     current(provider).find(|id| id.contains(word)).map(|id| format!("{provider}/{id}"))
 }
 
-/// Looks an id up, also as gateways and clouds spell it: `anthropic/claude-sonnet-5.5`, `us.anthropic.claude-opus-5-5-v1:0`.
-pub(crate) fn find(id: &str) -> Option<&'static Facts> {
+/// The maker's own id for what gateways and clouds call `anthropic/claude-sonnet-5.5` or `us.anthropic.claude-opus-5-5`.
+pub(crate) fn makers_id(id: &str) -> String {
     let id = id.rsplit('/').next().unwrap_or(id);
     let id = id.split_once("anthropic.").map_or(id, |(_, id)| id);
-    let id = if id.starts_with("claude-") { id.replace('.', "-") } else { id.to_owned() };
+    if !id.starts_with("claude-") {
+        return id.into();
+    }
+    // Bedrock adds a version, and Vertex has its own mark before a date.
+    id.split_once("-v1").map_or(id, |(id, _)| id).replace('.', "-").replace("@20", "-20")
+}
+
+/// Looks an id up, however it is spelled.
+pub(crate) fn find(id: &str) -> Option<&'static Facts> {
+    let id = makers_id(id);
     MODELS.iter().find(|facts| {
         let same_model = |rest: &str| {
             rest.is_empty()

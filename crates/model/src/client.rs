@@ -38,7 +38,7 @@ impl Default for Timeouts {
     }
 }
 
-/// Asks one model. Clones share their connections.
+/// Asks one model. All clients share their connections.
 #[derive(Debug, Clone)]
 pub struct Client(pub(crate) Arc<Shared>);
 
@@ -46,7 +46,6 @@ pub struct Client(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     model: Model,
     timeouts: Timeouts,
-    http: OnceLock<reqwest::Client>,
     warned_of_truncation: AtomicBool,
     /// A request for log-probabilities failed, and the same one without them did not.
     pub(crate) refused_odds: AtomicBool,
@@ -58,7 +57,6 @@ impl Client {
         Self(Arc::new(Shared {
             model,
             timeouts,
-            http: OnceLock::new(),
             warned_of_truncation: false.into(),
             refused_odds: false.into(),
         }))
@@ -68,10 +66,13 @@ impl Client {
         &self.0.model
     }
 
-    /// Has a cloud's credentials fetched in the background, so that the first request need not wait for them.
+    /// Has credentials fetched in the background, so that the first request need not wait for them.
     pub fn warm_up(&self) {
         if let Some(account) = self.model().endpoint.account.clone() {
             tokio::spawn(async move { account.prepare().await });
+        }
+        if let Some(helper) = self.model().endpoint.helper().cloned() {
+            tokio::spawn(async move { helper.key().await });
         }
     }
 
@@ -101,7 +102,7 @@ impl Client {
             let alike = troubles.iter().filter(|&&earlier| earlier == trouble).count();
             let wait = asked_wait.unwrap_or_else(|| backoff(alike));
             let give_up =
-                |why| ModelError::Failed(format!("{reason}\n{why} {}", trouble.remedy(self.model())));
+                |why| ModelError::Unavailable(format!("{reason}\n{why} {}", trouble.remedy(self.model())));
             if alike >= trouble.tries() {
                 return Err(give_up(format!("Gave up after {} tries.", troubles.len())));
             }
@@ -122,14 +123,8 @@ impl Client {
     }
 
     async fn attempt(&self, body: &Body, progress: Sink<'_>, watch: Watch<'_>) -> Result<Reply, Failure> {
-        let Shared { model, timeouts, http, .. } = &*self.0;
-        let http = match http.get() {
-            Some(http) => http,
-            None => {
-                let made = model.endpoint.connect().map_err(|error| Failure::of_transport(error, model))?;
-                http.get_or_init(|| made)
-            }
-        };
+        let Shared { model, timeouts, .. } = &*self.0;
+        let http = &model.endpoint.connect().map_err(|error| Failure::of_transport(error, model))?;
         let exchange = Exchange { model, body, idle: timeouts.idle, watch, named: OnceLock::new() };
         timeout(timeouts.total, exchange.run(http, progress)).await.unwrap_or_else(|_| {
             let reason = format!("{} was still replying after {:?}.", model.name(), timeouts.total);

@@ -62,7 +62,12 @@ impl Account {
             Cloud::Bedrock => (word(["AWS_REGION", "AWS_DEFAULT_REGION"], None)?, String::new()),
             Cloud::Azure => Default::default(),
         };
-        Ok(Self { cloud, region, project, keeper: (!has_key).then(|| Arc::new(Keeper::new(cloud, env))) })
+        Ok(Self { cloud, region, project, keeper: (!has_key).then(|| Keeper::of(cloud, env)) })
+    }
+
+    /// Takes the credentials from the user's own shell command.
+    pub(crate) fn export_with(&mut self, line: String) {
+        self.keeper = self.keeper.as_ref().map(|keeper| keeper.exporting(line));
     }
 
     /// Where the cloud serves this account, if that follows from the region.

@@ -133,7 +133,9 @@ pub(crate) const GLM: Dialect = Dialect {
     ..EARLY_GLM
 };
 
-pub(crate) const GROQ: Dialect = Dialect { levels: &[Low, Medium, High], replay: Replay::Never, ..PLAIN };
+/// Its usage comes unasked, under `x_groq`.
+pub(crate) const GROQ: Dialect =
+    Dialect { levels: &[Low, Medium, High], usage_on_request: false, replay: Replay::Never, ..PLAIN };
 
 pub(crate) const MISTRAL: Dialect = Dialect {
     levels: &[],

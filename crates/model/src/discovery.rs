@@ -133,10 +133,14 @@ impl Model {
     /// Asks a local server for the window of a model. When the window is known, or the server is not
     /// local, it does nothing.
     pub async fn detect_window(&mut self) {
-        if self.window().is_some() || !self.endpoint.is_local() || self.endpoint.account.is_some() {
+        if !self.is_window_in_doubt() || !self.endpoint.is_local() || self.endpoint.account.is_some() {
             return;
         }
         let Some(probe) = Probe::new(&self.endpoint) else { return };
+        if let Some(helper) = self.endpoint.helper() {
+            // The first request says what is wrong.
+            let _ = helper.key().await;
+        }
         let id = self.id();
         let windows = tokio::join!(
             probe.llamacpp_window(),

@@ -1,17 +1,13 @@
 //! Bounded requests, over the same kind of connection as model traffic.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
-
 use url::Url;
 
 use crate::http::{Route, is_untrusted, root_cause, untrusted};
 
 /// Keeps no cookies and follows no redirects. Nothing is loaded before the first request.
 #[derive(Debug, Default)]
-pub struct Downloader {
-    pools: Mutex<HashMap<Route, reqwest::Client>>,
-}
+#[non_exhaustive]
+pub struct Downloader;
 
 /// A response of any status.
 #[derive(Debug)]
@@ -31,7 +27,7 @@ impl Downloader {
     /// # Errors
     /// Why there is no whole response, and what to do about it.
     pub async fn get(&self, url: &Url, headers: &[(&str, &str)], limit: usize) -> Result<Download, String> {
-        let request = self.pool(url).map_err(|error| explain(&error, url))?.get(url.clone());
+        let request = Route::to(url).connect().map_err(|error| explain(&error, url))?.get(url.clone());
         let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         Self::receive(request, url, limit).await
     }
@@ -48,7 +44,7 @@ impl Downloader {
         limit: usize,
     ) -> Result<Download, String> {
         let url = Url::parse(url).map_err(|error| format!("Its address is not valid: {error}"))?;
-        let request = self.pool(&url).map_err(|error| explain(&error, &url))?.post(url.clone());
+        let request = Route::to(&url).connect().map_err(|error| explain(&error, &url))?.post(url.clone());
         let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         Self::receive(request.header("content-type", "application/json").body(json), &url, limit).await
     }
@@ -74,15 +70,6 @@ impl Downloader {
         }
         download.body.truncate(limit);
         Ok(download)
-    }
-
-    fn pool(&self, url: &Url) -> reqwest::Result<reqwest::Client> {
-        let route = Route::to(url);
-        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(pool) = pools.get(&route) {
-            return Ok(pool.clone());
-        }
-        Ok(pools.entry(route).or_insert(route.connect()?).clone())
     }
 }
 

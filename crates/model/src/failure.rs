@@ -79,6 +79,9 @@ pub enum ModelError {
     /// The request can succeed once `repair` is made to the history.
     #[error("The provider refused {} in the conversation: {message}\nStart a new session.", refused(*repair))]
     Rejected { repair: Repair, message: String },
+    /// Every try failed, or the account has no credit. Another provider may do better.
+    #[error("{0}")]
+    Unavailable(String),
     #[error("{0}")]
     Failed(String),
 }
@@ -121,7 +124,7 @@ impl Trouble {
     }
 
     pub(crate) fn remedy(self, model: &Model) -> String {
-        let url_var = model.endpoint.provider.base_url_var;
+        let url_var = model.endpoint.url_var();
         match self {
             Self::Busy | Self::Lost => "Try again later, or choose another model with --model.".to_owned(),
             Self::Unreachable if model.endpoint.is_local() => {
@@ -217,7 +220,8 @@ impl Complaint {
             return Failure::Final(ModelError::RejectedCall { message, generation });
         }
         if says(OUT_OF_CREDIT) || self.status == Some(402) {
-            return Failure::fatal(format!("{reason}\nAdd credit, or raise the account's spending limit."));
+            let message = format!("{reason}\nAdd credit, or raise the account's spending limit.");
+            return Failure::Final(ModelError::Unavailable(message));
         }
         let busy = matches!(self.status, Some(429 | 503 | 529)) || says(BUSY);
         if !busy {
@@ -259,7 +263,7 @@ impl Complaint {
 
     fn remedy(&self, model: &Model, said: &str) -> Option<String> {
         let server = &model.endpoint;
-        let url_var = server.provider.base_url_var;
+        let url_var = server.url_var();
         Some(match self.status? {
             _ if said.contains("--jinja") => "Start llama-server with --jinja.".to_owned(),
             300..400 => format!("Redirects are not followed. Set {url_var} to the final address."),

@@ -1,5 +1,6 @@
 //! How every connection is made, to a model or a web page: proxies, certificates and what their failures mean.
 
+use std::cell::RefCell;
 use std::error::Error;
 use std::fmt::Display;
 use std::io;
@@ -7,12 +8,18 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use reqwest::{Certificate, redirect};
+use tokio::runtime::{Handle, Id};
 use url::{Host, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
+thread_local! {
+    /// A connection lives only while the runtime that opened it runs, so no other runtime may take it up.
+    static POOLS: RefCell<Vec<(Option<Id>, Route, reqwest::Client)>> = const { RefCell::new(Vec::new()) };
+}
+
 /// All that a connection pool needs to know of the addresses that it serves.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Route {
     loopback: bool,
     tls: bool,
@@ -26,9 +33,18 @@ impl Route {
         Self { loopback, tls: url.scheme() == "https" || (!loopback && proxies.into_iter().any(over_tls)) }
     }
 
-    /// Proxies come from the process's environment.
+    /// The pool that all sessions share, made on first use. Proxies come from the process's environment.
     pub(crate) fn connect(self) -> reqwest::Result<reqwest::Client> {
-        self.builder()?.build()
+        let runtime = Handle::try_current().ok().map(|runtime| runtime.id());
+        POOLS.with_borrow_mut(|pools| {
+            pools.retain(|(owner, ..)| *owner == runtime);
+            if let Some((.., pool)) = pools.iter().find(|(_, route, _)| *route == self) {
+                return Ok(pool.clone());
+            }
+            let pool = self.builder()?.build()?;
+            pools.push((runtime, self, pool.clone()));
+            Ok(pool)
+        })
     }
 
     fn builder(self) -> reqwest::Result<reqwest::ClientBuilder> {

@@ -1,12 +1,14 @@
 //! A model's name resolved to an address, a key and what is known of it.
 
 use std::fmt;
+use std::time::Duration;
 
-use drover_protocol::Usage;
+use drover_protocol::{Price, Usage};
 use url::Url;
 
-use crate::catalogue::{self, Facts, Price, Reasoning};
+use crate::catalogue::{self, FREE, Facts, Reasoning};
 use crate::cloud::Cloud;
+use crate::custom::Extras;
 use crate::dialect::Dialect;
 use crate::profile::Profile;
 use crate::provider::{Hosting, Provider};
@@ -24,7 +26,8 @@ const LARGEST_CAP: u64 = 64_000;
 /// A model that can be asked.
 #[derive(Clone)]
 pub struct Model {
-    name: String,
+    pub(crate) name: String,
+    id: String,
     pub(crate) endpoint: Endpoint,
     pub(crate) dialect: &'static Dialect,
     facts: Option<&'static Facts>,
@@ -78,6 +81,7 @@ impl Model {
         let facts = catalogue::find(id).filter(|_| provider.hosting == Hosting::Service);
         Self {
             name: format!("{}/{id}", provider.name),
+            id: id.into(),
             dialect: provider.dialect(endpoint.base(), id),
             endpoint,
             facts,
@@ -85,7 +89,7 @@ impl Model {
         }
     }
 
-    /// `provider/id`.
+    /// `provider/id`, or `custom:label`.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -102,7 +106,7 @@ impl Model {
 
     /// True unless the model is known to be blind: a server that refuses an image says so.
     pub fn accepts_images(&self) -> bool {
-        self.facts.is_none_or(|facts| facts.images)
+        self.facts.is_none_or(|facts| facts.images) && !self.extras().is_some_and(|extras| extras.is_blind)
     }
 
     /// Whether a tool can take raw text in place of JSON.
@@ -116,6 +120,7 @@ impl Model {
         let provider = self.endpoint.provider.name;
         self.facts.is_some_and(|facts| facts.late_tools && facts.provider == provider)
             && !self.dialect.is_gateway()
+            && self.extras().is_none()
     }
 
     /// Whether it can also add one that the first request did not mention.
@@ -134,8 +139,21 @@ impl Model {
         self.dialect.reports_cost || self.price().is_some()
     }
 
+    /// Whether the server may know the window better.
+    pub(crate) fn is_window_in_doubt(&self) -> bool {
+        let is_hosted_elsewhere =
+            |facts: &&Facts| facts.open_weights && facts.provider != self.endpoint.provider.name;
+        self.window.is_none_or(|window| {
+            self.facts.filter(is_hosted_elsewhere).is_some_and(|facts| facts.window == window)
+        })
+    }
+
     pub(crate) fn id(&self) -> &str {
-        &self.name[self.endpoint.provider.name.len() + 1..]
+        &self.id
+    }
+
+    pub(crate) fn extras(&self) -> Option<&Extras> {
+        self.endpoint.extras.as_deref()
     }
 
     pub(crate) fn wire(&self) -> Wire {
@@ -161,7 +179,8 @@ impl Model {
 
     /// The most that one reply may be, or none to leave it to the server.
     pub(crate) fn output_cap(&self, profile: &Profile, prompt_tokens: u64) -> Option<u64> {
-        let own = self.facts.map(|facts| facts.max_output.min(LARGEST_CAP));
+        let set = self.extras().and_then(|extras| extras.max_output);
+        let own = set.or(self.facts.map(|facts| facts.max_output.min(LARGEST_CAP)));
         let share = self.small_window().map(|window| window / 2);
         let cap = [profile.max_output_tokens, own, share].into_iter().flatten().min()?;
         // Some servers refuse a request whose prompt and cap together are over the window. The prompt's size
@@ -193,10 +212,15 @@ impl Model {
         self.window.filter(|&window| window < SMALL_WINDOW)
     }
 
-    pub(crate) fn price(&self) -> Option<Price> {
+    /// How long the provider keeps a prefix that is not used.
+    pub fn cache_life(&self) -> Duration {
+        Duration::from_secs(if self.wire() == Wire::Responses { 30 * 60 } else { 5 * 60 })
+    }
+
+    pub fn price(&self) -> Option<Price> {
         match self.endpoint.provider.hosting {
             Hosting::Service => self.facts?.price,
-            Hosting::Own | Hosting::Desktop => Some(Price::FREE),
+            Hosting::Own | Hosting::Desktop => Some(FREE),
         }
     }
 }

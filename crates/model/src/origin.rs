@@ -1,7 +1,7 @@
 //! Where a model is served from, and which variables hold keys.
 
-use crate::Model;
 use crate::provider::{Hosting, PROVIDERS};
+use crate::{Model, catalogue};
 
 impl Model {
     /// The address that its requests go under.
@@ -10,9 +10,22 @@ impl Model {
         format!("{}{}", base.origin().ascii_serialization(), base.path())
     }
 
-    /// It is served from somewhere other than a provider's own service.
+    /// `provider/id` as it is sent, whatever the user calls it.
+    pub fn true_name(&self) -> String {
+        format!("{}/{}", self.endpoint.provider.name, self.id())
+    }
+
+    /// Its id as its maker spells it, in lower case, whatever a gateway or a cloud calls it.
+    pub fn makers_id(&self) -> String {
+        catalogue::makers_id(&self.id().to_ascii_lowercase())
+    }
+
+    /// The settings define it, or it is served from somewhere other than a provider's own service.
     pub fn is_custom(&self) -> bool {
         let provider = self.endpoint.provider;
+        if self.extras().is_some() {
+            return true;
+        }
         if let Some(account) = &self.endpoint.account {
             return !account.serves(&self.endpoint.base);
         }

@@ -1,12 +1,15 @@
 //! A provider's server: its address and its key.
 
 use std::fmt;
+use std::sync::Arc;
 
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response};
 use url::{Host, Url};
 
 use crate::cloud::{Account, Cloud};
+use crate::custom::Extras;
+use crate::helper::Helper;
 use crate::http::{Route, is_loopback};
 use crate::model::{Env, ResolveError};
 use crate::provider::{Auth, Hosting, Provider};
@@ -23,6 +26,8 @@ pub(crate) struct Endpoint {
     pub(crate) base: Url,
     pub(crate) wire: Wire,
     pub(crate) account: Option<Account>,
+    /// Present for a model that the settings define.
+    pub(crate) extras: Option<Arc<Extras>>,
     key: Option<Key>,
 }
 
@@ -59,7 +64,7 @@ impl Endpoint {
             address.or_else(|| account.as_ref().map_or(Some(provider.base_url.into()), Account::address));
         let base = address.and_then(|address| base_url(provider, &address));
         let base = base.ok_or(ResolveError::BadUrl { var: url_var, example: provider.base_url })?;
-        Ok(Self { provider, base, wire: provider.wire, account, key })
+        Ok(Self { provider, base, wire: provider.wire, account, extras: None, key })
     }
 
     /// The same server, as it is asked for the model `id`.
@@ -89,7 +94,20 @@ impl Endpoint {
 
     /// The variable that holds the key, or that would.
     pub(crate) fn key_var(&self) -> &'static str {
-        self.key.as_ref().map_or(self.provider.keys[0].0, |key| key.var)
+        match (&self.extras, self.helper()) {
+            (_, Some(_)) => "the output of its `apiKeyHelper`",
+            (Some(_), None) => "its `apiKey` in `customModels`",
+            (None, None) => self.key.as_ref().map_or(self.provider.keys[0].0, |key| key.var),
+        }
+    }
+
+    /// Where the user sets the address.
+    pub(crate) fn url_var(&self) -> &'static str {
+        if self.extras.is_some() { "its `baseUrl` in `customModels`" } else { self.provider.base_url_var }
+    }
+
+    pub(crate) fn helper(&self) -> Option<&Helper> {
+        self.extras.as_ref()?.helper.as_ref()
     }
 
     /// Whether the server is on this machine or its network, or is the user's own.
@@ -101,7 +119,8 @@ impl Endpoint {
     /// Masks the credentials in a server's words, since some servers quote them.
     pub(crate) fn mask(&self, text: &str) -> String {
         let secrets = [self.key.as_ref().map(|key| key.secret.as_str()), self.base.password()];
-        let fetched = self.account.as_ref().map(Account::secrets).unwrap_or_default();
+        let mut fetched = self.account.as_ref().map(Account::secrets).unwrap_or_default();
+        fetched.extend(self.helper().and_then(Helper::last_key));
         let secrets = secrets
             .into_iter()
             .flatten()
@@ -110,7 +129,7 @@ impl Endpoint {
         secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[key]"))
     }
 
-    /// A connection pool for this server.
+    /// The connection pool for this server.
     pub(crate) fn connect(&self) -> reqwest::Result<reqwest::Client> {
         Route::to(&self.base).connect()
     }
@@ -130,14 +149,17 @@ impl Endpoint {
             // Anthropic and the servers that imitate it all take this version.
             request = request.header("anthropic-version", "2023-06-01");
         }
-        let Some(key) = &self.key else { return request };
-        let (name, value) = match key.auth {
-            Auth::Bearer => (AUTHORIZATION.as_str(), format!("Bearer {}", key.secret)),
-            Auth::Header(name) => (name, key.secret.clone()),
-        };
-        let mut value = HeaderValue::try_from(value).expect("the key was checked to be printable ASCII");
-        value.set_sensitive(true);
-        request.header(name, value)
+        let helped = self.helper().and_then(Helper::last_key).map(|secret| (self.provider.keys[0].1, secret));
+        if let Some((auth, secret)) = helped.or_else(|| self.key.clone().map(|key| (key.auth, key.secret))) {
+            let (name, value) = match auth {
+                Auth::Bearer => (AUTHORIZATION.as_str(), format!("Bearer {secret}")),
+                Auth::Header(name) => (name, secret),
+            };
+            let mut value = HeaderValue::try_from(value).expect("the key was checked to be printable ASCII");
+            value.set_sensitive(true);
+            request = request.header(name, value);
+        }
+        request.headers(self.extras.as_ref().map(|extras| extras.headers.clone()).unwrap_or_default())
     }
 }
 

@@ -50,6 +50,8 @@ pub enum Progress {
     Retrying { attempt: u32, wait_ms: u64, reason: String },
     /// The history, of about this size, is being summarised.
     Compacting { tokens: u64 },
+    /// The router's `verify` command is checking the work.
+    Verifying { command: String },
     /// More of what a running call prints.
     Output { call: String, text: String },
     /// What a file tool is about to change, as a unified diff. It is sent only while a person attends.

@@ -38,6 +38,8 @@ pub enum RouteCause {
     Cache,
     /// The last model struggled.
     Escalation,
+    /// The model's work passed `router.verify`, so no other takes over.
+    Verified,
 }
 
 /// US dollars per million tokens.
@@ -75,7 +77,9 @@ impl std::fmt::Display for Route {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let price =
             self.price.map(|price| format!(" (${} in, ${} out per million)", price.input, price.output));
-        write!(out, "auto chose {}{}: {}", self.model, price.unwrap_or_default(), self.reason)
+        let verb =
+            if matches!(self.cause, RouteCause::Cache | RouteCause::Verified) { "keeps" } else { "chose" };
+        write!(out, "auto {verb} {}{}: {}", self.model, price.unwrap_or_default(), self.reason)
     }
 }
 

@@ -140,6 +140,9 @@ pub struct Status {
     pub branch: Option<String>,
     /// The model that will be asked next, as `provider/id`.
     pub model: String,
+    /// What the user chose, when that is not `model`: `auto`, or a model that cannot be reached.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stands_for: Option<String>,
     pub effort: Option<Effort>,
     pub autonomy: Autonomy,
     /// The highest autonomy that managed settings allow.
@@ -155,6 +158,13 @@ pub struct Status {
     pub context_tokens: u64,
     /// The size past which the history is compacted. Absent when the model's window is unknown.
     pub context_limit: Option<u64>,
+}
+
+impl Status {
+    /// The name that, in `SetModel` or the settings, keeps the user's choice.
+    pub fn chosen(&self) -> &str {
+        self.stands_for.as_ref().unwrap_or(&self.model)
+    }
 }
 
 /// How well commands are confined.

@@ -65,7 +65,7 @@ impl Wire {
             "/v1/messages" | "/anthropic/v1/messages" => Some(Self::Messages),
             path if path.ends_with(":streamRawPredict") => Some(Self::Messages),
             "/v1/responses" | "/openai/v1/responses" => Some(Self::Responses),
-            "/v1/chat/completions" => Some(Self::Chat),
+            path if path.ends_with("/v1/chat/completions") => Some(Self::Chat),
             _ => None,
         }
     }

@@ -56,9 +56,12 @@ pub(crate) fn effort_name(effort: drover_protocol::Effort) -> String {
 fn parts(status: &Status, conversation: &Conversation) -> [Option<Line>; 4] {
     let muted = |text: String| Line::of(text, Ink::Muted);
     let effort = status.effort.map(|effort| format!(" {}", effort_name(effort))).unwrap_or_default();
-    let model = match &conversation.served_by {
-        Some(other) => Line::of(other, Ink::Warn),
-        None => muted(status.model.split_once('/').map_or(&*status.model, |(_, id)| id).into()),
+    let id = status.model.split_once('/').map_or(&*status.model, |(_, id)| id);
+    let model = match (&conversation.served_by, status.stands_for.as_deref()) {
+        (Some(other), _) => Line::of(other, Ink::Warn),
+        (None, Some("auto")) => muted(format!("auto: {id}")),
+        (None, Some(_)) => Line::of(&status.model, Ink::Warn),
+        (None, None) => muted(id.into()),
     };
     let context = match status.context_limit.map(|limit| percent(status.context_tokens, limit)) {
         Some(used) => Line::of(format!("context {used}%"), if used >= 80 { Ink::Warn } else { Ink::Muted }),

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use drover_protocol::{Call, CallInput, Entry, Event, Outcome, Setup, StopCause, Summary};
+use drover_protocol::{Call, CallInput, Entry, Event, Failover, Outcome, Route, Setup, StopCause, Summary};
 use serde_json::{Value, json};
 
 use super::report::Denial;
@@ -11,7 +11,7 @@ use super::report::Denial;
 pub(super) fn init(session_id: &str, cwd: &Path, setup: &Setup) -> Value {
     let tools: Vec<_> = setup.tools.iter().map(|tool| &tool.name).collect();
     json!({"type": "system", "subtype": "init", "cwd": cwd.to_string_lossy(), "session_id": session_id,
-        "tools": tools, "model": setup.model, "reasoning_effort": setup.effort})
+        "tools": tools, "model": setup.stands_for.as_ref().unwrap_or(&setup.model), "reasoning_effort": setup.effort})
 }
 
 /// The stream's objects for one entry. `ended` is the call that it ends, and the entry that made that call.
@@ -59,6 +59,8 @@ pub(super) fn events(agent: &str, entry: &Entry, ended: Option<&(Call, u64)>) ->
                 json!({"type": "job_ended", "id": id, "isError": *outcome != Outcome::Ok, "text": text}),
             );
         }
+        (Event::Routed(route), _) => events.push(with(json!(route), "type", json!("route"))),
+        (Event::FailedOver(failover), _) => events.push(with(json!(failover), "type", json!("failover"))),
         (Event::Compacted { .. }, _) => events.push(json!({"type": "compacted", "id": id})),
         _ => {}
     }
@@ -87,6 +89,8 @@ pub(super) struct Ending<'a> {
     pub(super) detail: &'a str,
     pub(super) summary: &'a Summary,
     pub(super) denied: &'a [Denial],
+    pub(super) routes: &'a [Route],
+    pub(super) failovers: &'a [Failover],
     pub(super) took: Duration,
 }
 
@@ -123,6 +127,12 @@ impl Ending<'_> {
         object["spend"] = json!(self.summary.spend);
         object["stop_reason"] = self.cause.map_or(json!("error"), |cause| json!(cause));
         object["permission_denials"] = self.denied.iter().map(denial).collect();
+        if !self.routes.is_empty() {
+            object["routes"] = json!(self.routes);
+        }
+        if !self.failovers.is_empty() {
+            object["failovers"] = json!(self.failovers);
+        }
         if let Some(output) = &self.summary.output {
             object["structured_output"] = output.clone();
         }

@@ -15,6 +15,7 @@ pub(super) fn news(news: &Progress) {
             note(&format!("retrying in {wait:.1} s (attempt {attempt}; Ctrl-C stops): {}", one_line(reason)));
         }
         Progress::Compacting { tokens } => note(&format!("summarising about {tokens} tokens of history")),
+        Progress::Verifying { command } => note(&format!("checking the work: {}", one_line(command))),
         Progress::Warning { message } => note(&format!("warning: {message}")),
         Progress::CacheBreak { cause } => note(&format!("warning: the prompt cache starts afresh: {cause}")),
         &Progress::Indexing { done, total } if done == 1 || total > 0 && done * 4 % total < 4 => {
@@ -55,6 +56,8 @@ pub(super) fn entry(agent: &str, event: &Event, ended: Option<&Call>) {
             note(&format!("  {} runs in the background: {}", job.id, job.description))
         }
         (Event::JobEnded { id, .. }, _) => note(&format!("  {id} has ended")),
+        (Event::Routed(route), _) => note(&route.to_string()),
+        (Event::FailedOver(failover), _) => note(&format!("warning: {failover}")),
         (Event::Compacted { .. }, _) => note("  the history is compacted"),
         _ => {}
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use drover_engine::{Journal, Saving};
-use drover_protocol::{Call, Entry, Event, Outcome, StopCause, Summary, Update};
+use drover_protocol::{Call, Entry, Event, Failover, Outcome, Route, StopCause, Summary, Update};
 
 use super::json::{self, Ending};
 use super::progress;
@@ -26,6 +26,8 @@ pub(super) struct Report {
     /// Calls that have not ended, by subagent and id, with the entry that made each.
     open: HashMap<(String, String), (Call, u64)>,
     denied: Vec<Denial>,
+    routes: Vec<Route>,
+    failovers: Vec<Failover>,
 }
 
 pub(super) struct Denial {
@@ -48,7 +50,7 @@ impl Denial {
 
 impl Report {
     pub(super) fn new(format: Format) -> Self {
-        let (open, denied) = Default::default();
+        let (open, denied, routes, failovers) = Default::default();
         Self {
             format,
             began: Instant::now(),
@@ -58,6 +60,8 @@ impl Report {
             prompted: false,
             open,
             denied,
+            routes,
+            failovers,
         }
     }
 
@@ -90,6 +94,7 @@ impl Report {
         if let (Event::Stopped { cause, detail, summary }, "") = (&entry.event, agent) {
             let exit = self.finish(*cause, detail, summary);
             (self.began, self.denied) = (Instant::now(), Vec::new());
+            (self.routes, self.failovers) = Default::default();
             return Ok(Some(exit));
         }
         let ended = self.track(agent, entry);
@@ -117,6 +122,14 @@ impl Report {
                 let ended = self.open.remove(&(agent.into(), id.clone()))?;
                 self.denied.extend((*outcome == Outcome::Denied).then(|| Denial::new(&ended.0, text)));
                 return Some(ended);
+            }
+            Event::Routed(route) => {
+                self.routes.push(route.clone());
+                return None;
+            }
+            Event::FailedOver(failover) => {
+                self.failovers.push(failover.clone());
+                return None;
             }
             _ => return None,
         };
@@ -151,7 +164,8 @@ impl Report {
     }
 
     fn end_json(&self, cause: Option<StopCause>, detail: &str, summary: &Summary) -> io::Result<()> {
-        let ending = Ending { cause, detail, summary, denied: &self.denied, took: self.began.elapsed() };
+        let Self { denied, routes, failovers, .. } = self;
+        let ending = Ending { cause, detail, summary, denied, routes, failovers, took: self.began.elapsed() };
         match self.format {
             Format::Text => Ok(()),
             Format::Json => self.emit(ending.result()),

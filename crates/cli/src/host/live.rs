@@ -107,6 +107,7 @@ impl Live {
             session_id: (!journal.is_draft()).then(|| journal.id().into()),
             branch: drover_host::git::head(place.workspace.root()),
             model: model.name().into(),
+            stands_for: seat.stands_for.clone(),
             effort: seat.effort,
             autonomy: authority.level(),
             autonomy_cap: authority.cap(),

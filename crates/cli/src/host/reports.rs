@@ -20,7 +20,7 @@ use super::live::{Live, fresh_workspace};
 use crate::args::ExportFormat;
 use crate::doctor;
 use crate::exit::Failure;
-use crate::place::{self, Place};
+use crate::place::Place;
 use crate::plugin::shop::{Item, Scope, Shop};
 
 const MOST_SESSIONS: usize = 200;
@@ -68,14 +68,7 @@ pub(super) async fn answer(
         Query::McpServers => Report::McpServers(session.ok_or_else(unbegun)?.gate.server_reports(None).await),
         Query::Prompts => Report::Prompts(aside(move || prompts(&store, workspace.dir())).await?),
         Query::Files => Report::Files(aside(move || files(&workspace)).await?),
-        Query::Models => {
-            let mut offers = drover_model::offers(&place::variable).await;
-            let is_permitted = |name: &String| {
-                Model::resolve(name, &place::variable).is_ok_and(|model| place.options.permit(&model).is_ok())
-            };
-            offers.iter_mut().for_each(|offer| offer.models.retain(is_permitted));
-            Report::Models(offers)
-        }
+        Query::Models => Report::Models(crate::models::offers(&place.options).await),
         Query::Context => Report::Context(
             session.and_then(|s| s.journal.read(drover_kernel::context_use)).ok_or_else(unbegun)?,
         ),

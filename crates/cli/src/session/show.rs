@@ -37,6 +37,8 @@ fn line(event: &Event, prompts: usize) -> Option<String> {
     Some(match event {
         Event::Started(header) => format!("Session {} in {}", header.id, header.cwd),
         Event::Configured(setup) => format!("Model {}, profile {}", setup.model, setup.profile),
+        Event::Routed(route) => format!("[{route}]"),
+        Event::FailedOver(failover) => format!("[{failover}]"),
         Event::Prompted(prompt) => format!("\n## Turn {prompts}\n{}\n\n## drover", prompt.text),
         Event::Replied { reply, .. } => {
             let text = Some(reply.text.trim().to_owned()).filter(|text| !text.is_empty());

@@ -7,10 +7,12 @@ mod compaction;
 mod computers;
 mod console;
 mod context;
+mod custom;
 mod daemon;
 mod doctor;
 mod experts;
 mod extensions;
+mod failover;
 mod flags;
 mod gate;
 mod jobs;
@@ -20,9 +22,11 @@ mod mcp;
 mod missions;
 mod models;
 mod output;
+mod providers;
 mod recovery;
 mod repository;
 mod rewind;
+mod router;
 mod rules;
 #[cfg(target_os = "linux")]
 mod sandbox;
@@ -35,6 +39,7 @@ mod stats;
 mod steering;
 mod stops;
 mod subagents;
+mod sweep;
 mod telemetry;
 mod terminal;
 mod tools;
@@ -62,6 +67,11 @@ fn done() -> Step {
 /// Writes the user's own settings.
 fn configure(project: &Project, settings: serde_json::Value) {
     project.write(project.drover_home().join("settings.json"), settings.to_string());
+}
+
+/// The model that each request so far names.
+fn asked(project: &Project) -> Vec<String> {
+    project.requests().iter().map(|request| request.body["model"].as_str().unwrap().to_owned()).collect()
 }
 
 fn png(width: u32, height: u32) -> Vec<u8> {

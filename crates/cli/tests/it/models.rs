@@ -28,6 +28,24 @@ fn the_list_says_what_each_model_costs_and_what_keeps_it_from_use() {
 }
 
 #[test]
+fn the_list_has_each_model_that_the_settings_name_once() {
+    let mut project = project([]);
+    project.server.route("/props", json!({"default_generation_settings": {"n_ctx": 8192}}));
+    project.env.insert("AWS_REGION", "eu-west-1".into());
+    let custom = json!({"model": "qwen", "provider": "openai", "baseUrl": project.server.url()});
+    let pool = ["custom:qwen", "gemini-4-neon", "gpt-6-luna", "bedrock/us.anthropic.claude-opus-5-5"];
+    let fallbacks = ["heavy", "vertex/claude-opus-5-5"];
+    let settings = json!({"model": "auto", "customModels": [custom], "router": {"pool": pool}, "fallbackModels": fallbacks});
+    let usual = project.drover(&["models", "list", "--json"]).exits(0).lines().len();
+    configure(&project, settings);
+    let rows = project.drover(&["models", "list", "--json"]).exits(0).lines().split_off(usual);
+    assert_eq!(
+        Value::from_iter(rows.iter().map(|row| json!([row["model"], row["context_window"], row["usable"]]))),
+        json!([[pool[0], 8192, true], [pool[3], 1_000_000, true], [fallbacks[1], null, false]])
+    );
+}
+
+#[test]
 fn a_model_that_is_blocked_is_blocked_under_a_clouds_name_for_it() {
     let mut project = project([]).on("bedrock/us.anthropic.claude-opus-5-5");
     project.env.extend([

@@ -107,8 +107,7 @@ fn a_log_cut_at_any_byte_opens_with_one_result_for_each_call() {
         discoveries: Default::default(),
         env: |_| None,
     });
-    let seat =
-        Seat { client: options.client(model), profile, effort: None, addition: None, more_tools: Vec::new() };
+    let seat = Seat::new(options.client(model), profile);
     let terms = Terms { level: Autonomy::High, ..Terms::default() };
     let authority = Authority::new(Arc::clone(&options), &project.dir, terms).unwrap();
     for length in 0..=log.len() {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Layer, SettingsError, Source, object};
 use crate::dialect::{Dialect, Folder};
 use crate::json::{at, get};
-use crate::read_text;
+use crate::{custom, read_text};
 
 /// In each folder, the stronger first. A file with a key holds only that key's value.
 const FILES: [(&str, Option<&str>); 5] = [
@@ -20,8 +20,9 @@ const FILES: [(&str, Option<&str>); 5] = [
     ("hooks/hooks.json", Some("hooks")),
     ("mcp.json", Some("mcpServers")),
 ];
-/// Models, levels of autonomy and the sandbox's switch do not carry over: they mean something else here.
-const CARRIED_OVER: [&str; 24] = [
+/// The choice of model, levels of autonomy and the sandbox's switch do not carry over: they mean something else here.
+const CARRIED_OVER: [&str; 25] = [
+    "customModels",
     "commandAllowlist",
     "commandDenylist",
     "commandBlocklist",
@@ -66,6 +67,9 @@ impl Shelf {
                 key,
                 false,
             )?;
+        }
+        if (*dialect, *source) == (Dialect::Droid, Source::User) {
+            self.old_droid_models(path.join("config.json"));
         }
         // Droid reads only one of its three places for hooks: `hooks.json`, else the settings, else the old place.
         if *dialect == Dialect::Droid {
@@ -113,6 +117,19 @@ impl Shelf {
             (Err(reason), _) => self.faults.push(layer.fault(reason)),
         }
         Ok(())
+    }
+
+    /// Droid once kept its custom models in a file of their own, and still reads it.
+    fn old_droid_models(&mut self, path: PathBuf) {
+        let layer = Layer { dialect: Dialect::Droid, ..Layer::new(Source::User, path, Value::Null) };
+        let text = match read_text(&layer.path) {
+            Err(error) if is_absent(&error) => return,
+            text => text.map_err(|error| error.to_string()),
+        };
+        match text.and_then(|text| object(&text)) {
+            Ok(file) => self.layers.extend(custom::of_old_file(&file).map(|value| Layer { value, ..layer })),
+            Err(reason) => self.faults.push(layer.fault(reason)),
+        }
     }
 
     /// Claude Code keeps the user's MCP servers, for all projects and for each, among much else in one file.

@@ -10,18 +10,19 @@ use crate::layers::Layer;
 pub struct ModelPolicy<'a>(pub &'a [Layer]);
 
 impl ModelPolicy<'_> {
-    /// `name` is `provider/id`. A custom model is one that is not at its provider's own address.
+    /// `name` is `provider/id`, and `makers_id` is the id without what a gateway or a cloud has done to it.
+    /// A custom model is one that is not at its provider's own address.
     ///
     /// # Errors
     /// Why the model may not be used.
-    pub fn check(self, name: &str, base_url: &str, is_custom: bool) -> Result<(), String> {
+    pub fn check(self, name: &str, makers_id: &str, base_url: &str, is_custom: bool) -> Result<(), String> {
         let name_lower = name.to_ascii_lowercase();
         let id = name_lower.split_once('/').map_or(name_lower.as_str(), |(_, id)| id);
         let names = |pattern: &&str| {
             let pattern = pattern.to_ascii_lowercase();
             // Gateways and Bedrock put the maker before the id.
             let bare = |maker: &str| id.rsplit(maker).next().unwrap_or(id);
-            [name_lower.as_str(), id, bare("/"), bare("anthropic.")]
+            [name_lower.as_str(), id, bare("/"), bare("anthropic."), makers_id]
                 .iter()
                 .any(|text| wildcard(&pattern, text))
         };

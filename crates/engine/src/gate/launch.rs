@@ -44,19 +44,7 @@ pub(super) struct Credit {
     openings: Vec<Allowance>,
 }
 
-pub(super) fn without_keys() -> Env {
-    Env {
-        set: Vec::new(),
-        remove: drover_model::key_variables().chain(OTHER_KEYS.iter().copied()).map(str::to_owned).collect(),
-    }
-}
-
 impl Launch {
-    /// Outside the sandbox, and without the providers' keys.
-    pub(crate) fn keyless() -> Self {
-        Self { env: without_keys(), ..Self::default() }
-    }
-
     /// Keeps the sandbox's network open to the program, until it is dropped.
     pub(crate) fn lease(self) -> Box<dyn std::any::Any + Send + Sync> {
         Box::new(self.visit.map(|visit| (visit.over.clone().drop_guard(), visit)))
@@ -64,6 +52,34 @@ impl Launch {
 }
 
 impl Gate {
+    pub(super) fn without_keys(&self) -> Env {
+        let customs =
+            self.options().settings.custom_models.iter().flat_map(|custom| custom.secret_variables());
+        let built_in = drover_model::key_variables().chain(OTHER_KEYS.iter().copied()).map(str::to_owned);
+        Env { set: Vec::new(), remove: built_in.chain(customs.map(str::to_owned)).collect() }
+    }
+
+    /// Outside the sandbox, and without the providers' keys.
+    pub(crate) fn launch_keyless(&self) -> Launch {
+        Launch { env: self.without_keys(), ..Launch::default() }
+    }
+
+    /// For the user's command that runs the agent's work. It is confined wherever the agent's own are.
+    pub(crate) async fn launch_check(
+        &self,
+        line: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Launch, String> {
+        if !self.check_sandbox(cancel).await {
+            return Err("was not run: there is no sandbox".into());
+        }
+        let mut launch =
+            if self.authority().confines() { self.launch_confined().await? } else { self.launch_keyless() };
+        let exports = lock(&self.root().traces().exports).clone();
+        launch.env.set = [exports, self.options().secrets.now().named_in(line)].concat();
+        Ok(launch)
+    }
+
     /// Tries the sandbox and says once if it falls short. Returns whether commands may run.
     pub async fn check_sandbox(&self, cancel: &CancellationToken) -> bool {
         let authority = self.authority();
@@ -125,7 +141,7 @@ impl Gate {
         }));
         // What only reads or edits cannot commit, so it is spared the guard and sees the user's own `PATH`.
         let guarding = if verdict.risk > Autonomy::Low { self.guarding() } else { Default::default() };
-        let mut env = without_keys();
+        let mut env = self.without_keys();
         openings.extend(guarding.channel.map(Allowance::Write));
         let exports = lock(&self.root().traces().exports).clone();
         env.set = [exports, self.options().secrets.now().named_in(command), guarding.variables].concat();
@@ -143,7 +159,7 @@ impl Gate {
         let confinement =
             self.confinement(&[]).ok_or("was not run: the settings confine it, and there is no sandbox")?;
         let visit = Some(self.authority().network.begin(self));
-        Ok(Launch { confinement: Some(confinement), env: without_keys(), visit, kept_in: None })
+        Ok(Launch { confinement: Some(confinement), env: self.without_keys(), visit, kept_in: None })
     }
 
     /// Adds to a command's result what the sandbox had to do with it.

@@ -61,7 +61,7 @@ impl Gate {
         cancel: &CancellationToken,
     ) -> Result<(), String> {
         let text = format!("exec '{}'", path.to_string_lossy().replace('\'', r"'\''"));
-        let (workspace, env) = (self.workspace(), super::launch::without_keys());
+        let (workspace, env) = (self.workspace(), self.without_keys());
         let command = Command { timeout, env: &env, ..Command::new(&text, workspace.root()) };
         let ran = workspace.shell().capture(command, payload.into_bytes(), cancel).await;
         let ran = ran.map_err(|error| format!("could not be run. {error}"))?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover_config::shield::GateKind;
-use drover_model::{Client, Model, Odds};
+use drover_model::{Client, Odds};
 use drover_protocol::Spend;
 use drover_shield::{Candidate, Certainty, Finding};
 use futures_util::{StreamExt, stream};
@@ -38,8 +38,7 @@ impl<'a> ModelGate<'a> {
     /// # Errors
     /// There is no such model, or the settings forbid it.
     pub fn new(kind: GateKind, model: &str, options: &'a Options) -> Result<Self, String> {
-        let model = Model::resolve(model, &options.env).map_err(|error| error.to_string())?;
-        options.permit(&model)?;
+        let model = options.model(model)?;
         Ok(Self { kind, client: options.client(model), options })
     }
 

@@ -54,6 +54,25 @@ impl Exchange<'_> {
 
     async fn send(&self, http: &reqwest::Client) -> Result<Response, Failure> {
         let Self { model, body, idle, .. } = *self;
+        let mut response = self.post(http).await?;
+        // A helper's key may be withdrawn before its time is up.
+        if let Some(helper) = model.endpoint.helper().filter(|_| response.status() == 401) {
+            helper.expire();
+            response = self.post(http).await?;
+        }
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let text = timeout(idle.min(GRACE), read_up_to(response, LARGEST_ERROR)).await.unwrap_or_default();
+        Err(Complaint::of_response(status, &headers, &text).judge(model, body))
+    }
+
+    async fn post(&self, http: &reqwest::Client) -> Result<Response, Failure> {
+        let Self { model, body, idle, .. } = *self;
+        if let Some(helper) = model.endpoint.helper() {
+            helper.key().await.map_err(Failure::fatal)?;
+        }
         let mut request = model.endpoint.request(http, model.url(), Some(body.shared_bytes()));
         let is_binary = model.wire() == Wire::Converse;
         request = request.header(
@@ -69,13 +88,7 @@ impl Exchange<'_> {
         }
         tracing::debug!(model = model.name(), bytes = body.bytes().len(), "sending a model request");
         let response = timeout(idle, request.send()).await.map_err(|_| self.silent())?;
-        let response = response.map_err(|error| Failure::of_transport(error, model))?;
-        if response.status().is_success() {
-            return Ok(response);
-        }
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let text = timeout(idle.min(GRACE), read_up_to(response, LARGEST_ERROR)).await.unwrap_or_default();
-        Err(Complaint::of_response(status, &headers, &text).judge(model, body))
+        response.map_err(|error| Failure::of_transport(error, model))
     }
 
     async fn read(
@@ -160,7 +173,7 @@ impl Exchange<'_> {
             }
             _ if matches!(opening.trim_ascii_start().first(), Some(b'{' | b'<')) => Failure::fatal(format!(
                 "{server} did not answer with an event stream. Check that {} names a model server that streams.",
-                server.provider.base_url_var
+                server.url_var()
             )),
             _ => self.cut(),
         }

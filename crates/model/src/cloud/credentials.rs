@@ -1,7 +1,6 @@
 //! Gets short-lived credentials from a cloud's own command, which knows every way in which its users sign in.
 
-use std::process::Stdio;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use aws_credential_types::Credentials;
@@ -9,10 +8,12 @@ use serde::Deserialize;
 use tokio::process::Command;
 
 use super::Cloud;
+use crate::helper::{lock, printed_by, token};
 use crate::model::Env;
 use crate::transport::variable;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+/// One for each account, so that its command runs once for all sessions, and for models that are seldom asked.
+static KEEPERS: Mutex<Vec<Arc<Keeper>>> = Mutex::new(Vec::new());
 
 /// A cloud's command.
 struct Issuer {
@@ -49,7 +50,10 @@ pub(super) struct Keeper {
     cloud: Cloud,
     /// AWS keys in the environment, which are first in its chain.
     fixed: Option<Credential>,
-    path: Option<String>,
+    /// The user's own command, in place of the cloud's.
+    export: Option<String>,
+    /// For the command.
+    variables: Vec<(&'static str, String)>,
     /// By the wall clock, which goes on while a laptop sleeps.
     held: Mutex<Option<(Credential, SystemTime)>>,
     /// Requests that come together share one run of the command.
@@ -62,6 +66,14 @@ struct Exported {
     access_key_id: String,
     secret_access_key: String,
     session_token: Option<String>,
+}
+
+/// AWS's `credential_process` prints the keys bare, and `aws sts` under `Credentials`.
+#[derive(Deserialize)]
+#[serde(untagged, rename_all_fields = "PascalCase")]
+enum Printed {
+    Bare(Exported),
+    Wrapped { credentials: Exported },
 }
 
 impl From<Exported> for Credential {
@@ -77,7 +89,7 @@ impl From<Exported> for Credential {
 }
 
 impl Keeper {
-    pub(super) fn new(cloud: Cloud, env: Env<'_>) -> Self {
+    pub(super) fn of(cloud: Cloud, env: Env<'_>) -> Arc<Self> {
         let keys = || {
             let (access_key_id, secret_access_key) =
                 (variable(env, "AWS_ACCESS_KEY_ID")?, variable(env, "AWS_SECRET_ACCESS_KEY")?);
@@ -91,7 +103,36 @@ impl Keeper {
             )
         };
         let fixed = (cloud == Cloud::Bedrock).then(keys).flatten();
-        Self { cloud, fixed, path: env("PATH"), held: Mutex::default(), fetching: Default::default() }
+        let variables =
+            ["PATH", "AWS_PROFILE"].into_iter().filter_map(|name| Some((name, env(name)?))).collect();
+        Self::shared(cloud, fixed, None, variables)
+    }
+
+    /// The keeper of the keys that the shell command `line` prints.
+    pub(super) fn exporting(&self, line: String) -> Arc<Self> {
+        Self::shared(self.cloud, None, Some(line), self.variables.clone())
+    }
+
+    fn shared(
+        cloud: Cloud,
+        fixed: Option<Credential>,
+        export: Option<String>,
+        variables: Vec<(&'static str, String)>,
+    ) -> Arc<Self> {
+        let new =
+            Self { cloud, fixed, export, variables, held: Mutex::default(), fetching: Default::default() };
+        if new.fixed.is_some() {
+            return Arc::new(new);
+        }
+        let mut keepers = lock(&KEEPERS);
+        let is_same = |known: &&Arc<Self>| {
+            known.cloud == cloud && known.export == new.export && known.variables == new.variables
+        };
+        keepers.iter().find(is_same).cloned().unwrap_or_else(|| {
+            let new = Arc::new(new);
+            keepers.push(Arc::clone(&new));
+            new
+        })
     }
 
     pub(super) async fn get(&self) -> Result<Credential, String> {
@@ -102,8 +143,9 @@ impl Keeper {
             return Ok(known);
         }
         let Issuer { line, sign_in, .. } = self.issuer();
-        let fresh = self.fetch().await.map_err(|reason| {
-            format!("`{line}` gave no credentials: {reason}\nRun `{sign_in}`, or set a key.")
+        let fresh = self.fetch().await.map_err(|reason| match self.export {
+            Some(_) => format!("The model's `awsCredentialExport` gave no credentials: {reason}"),
+            None => format!("`{line}` gave no credentials: {reason}\nRun `{sign_in}`, or set a key."),
         })?;
         *self.held() = Some((fresh.clone(), SystemTime::now()));
         Ok(fresh)
@@ -113,6 +155,9 @@ impl Keeper {
         self.held().take();
         match self.fixed {
             Some(_) => "Check AWS_ACCESS_KEY_ID and its fellows, and that they may use this model.".into(),
+            None if self.export.is_some() => {
+                "Check that the keys from its `awsCredentialExport` may use this model.".into()
+            }
             None => {
                 format!("Run `{}`, and check that the account may use this model.", self.issuer().sign_in)
             }
@@ -133,28 +178,26 @@ impl Keeper {
     }
 
     async fn fetch(&self) -> Result<Credential, String> {
-        let mut words = self.issuer().line.split(' ');
-        let mut command = Command::new(words.next().unwrap_or_default());
-        // Not in the workspace, whose files are the agent's to write.
-        command.args(words).current_dir("/").envs(self.path.iter().map(|path| ("PATH", path)));
-        let run =
-            tokio::time::timeout(PATIENCE, command.stdin(Stdio::null()).kill_on_drop(true).output()).await;
-        let output = run
-            .map_err(|_| format!("it took over {PATIENCE:?}"))?
-            .map_err(|error| format!("it cannot be run: {error}"))?;
-        let printed = String::from_utf8_lossy(output.stdout.trim_ascii());
+        let words = match &self.export {
+            Some(line) => vec!["sh", "-c", line],
+            None => self.issuer().line.split(' ').collect(),
+        };
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).envs(self.variables.iter().cloned());
+        // They would outrank a custom model's `awsProfile`. Where they count, no command is run.
+        if self.export.is_none() {
+            command
+                .env_remove("AWS_ACCESS_KEY_ID")
+                .env_remove("AWS_SECRET_ACCESS_KEY")
+                .env_remove("AWS_SESSION_TOKEN");
+        }
+        let printed = printed_by(command).await?;
         match self.cloud {
-            _ if !output.status.success() => {
-                Err(String::from_utf8_lossy(output.stderr.trim_ascii()).chars().take(1_000).collect())
-            }
             // The parser's words would quote the keys.
-            Cloud::Bedrock => serde_json::from_str::<Exported>(&printed)
-                .map(Credential::from)
+            Cloud::Bedrock => serde_json::from_str(&printed)
+                .map(|(Printed::Bare(keys) | Printed::Wrapped { credentials: keys })| keys.into())
                 .map_err(|_| "it printed no keys".into()),
-            _ if printed.is_empty() || !printed.bytes().all(|byte| byte.is_ascii_graphic()) => {
-                Err("it printed no token".into())
-            }
-            _ => Ok(Credential::Token(printed.into())),
+            Cloud::Vertex | Cloud::Azure => token(printed).map(Credential::Token),
         }
     }
 
@@ -167,6 +210,6 @@ impl Keeper {
     }
 
     fn held(&self) -> MutexGuard<'_, Option<(Credential, SystemTime)>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.held)
     }
 }

@@ -159,6 +159,6 @@ async fn a_known_window_is_not_asked_for() {
     let mut set = model_at("ollama/m", &server.url());
     set.set_window(9000);
     set.detect_window().await;
-    model_at("openai-chat/glm-5.4", &server.url()).detect_window().await;
+    model_at("openai-chat/gpt-4.1", &server.url()).detect_window().await;
     assert_eq!((set.window(), server.connections()), (Some(9000), 0));
 }

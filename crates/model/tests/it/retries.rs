@@ -145,7 +145,9 @@ async fn hopeless_failures_end_at_once_with_a_remedy_and_without_the_key() {
         (Step::sse(format!("data: {}", "x".repeat(17 << 20))), "more than any reply"),
     ];
     for (step, expected) in cases {
-        let ModelError::Failed(message) = outcome(Session::new(GLM, []), step).await else {
+        let (ModelError::Failed(message) | ModelError::Unavailable(message)) =
+            outcome(Session::new(GLM, []), step).await
+        else {
             panic!("{expected}")
         };
         assert!(message.replace(" …", "…").contains(expected), "{message}");

@@ -27,7 +27,12 @@ impl<'a> Configured<'a> {
     pub(super) fn new(options: &'a Options, observer: &'a dyn Observer) -> Self {
         let open = |Embeddings { url, model }: &'a Embeddings| {
             let policy = ModelPolicy(options.settings.layers());
-            policy.check(&format!("embeddings/{model}"), url.as_deref().unwrap_or("this machine"), true)?;
+            policy.check(
+                &format!("embeddings/{model}"),
+                model,
+                url.as_deref().unwrap_or("this machine"),
+                true,
+            )?;
             match url {
                 Some(url) => Ok(Source::Server(Endpoint { url, model, options })),
                 None => Local::open(model, options).map(|local| Source::Local(local.into())),

@@ -7,32 +7,35 @@ use crate::dialog::{Choice, Dialog};
 use crate::status::effort_name;
 use crate::text::{Ink, Line};
 
+const AUTO: &str = "auto";
 const EFFORTS: [Effort; 7] =
     [Effort::Off, Effort::Minimal, Effort::Low, Effort::Medium, Effort::High, Effort::Xhigh, Effort::Max];
 
 /// `words` may be a model, an effort, or both.
 pub(super) fn choose(app: &mut App, words: &str) {
-    let Some(status) = app.status.clone() else { return };
+    let Some(chosen) = app.status.as_ref().map(|status| status.chosen().to_owned()) else { return };
     if !words.is_empty() {
         let effort_of =
             |word: &str| EFFORTS.into_iter().find(|effort| effort_name(*effort).eq_ignore_ascii_case(word));
-        let model = words
-            .split_whitespace()
-            .find(|word| effort_of(word).is_none())
-            .map_or(status.model, str::to_owned);
+        let model =
+            words.split_whitespace().find(|word| effort_of(word).is_none()).map_or(chosen, str::to_owned);
         return app
             .send(ClientMessage::SetModel { model, effort: words.split_whitespace().find_map(effort_of) });
     }
     app.query(Query::Models, move |app, report| {
         let Report::Models(offers) = report else { return };
-        let others = offers.iter().flat_map(|offer| &offer.models).filter(|model| **model != status.model);
-        let choice = |model: &String| {
-            let name = model.clone();
-            Choice::opening(model, if *model == status.model { "in use" } else { "" }, move |app| {
-                efforts(app, &name)
-            })
+        let models = offers.iter().flat_map(|offer| &offer.models).map(String::as_str);
+        let others = [AUTO].into_iter().chain(models).filter(|model| *model != chosen);
+        let choice = |model: &str| {
+            let name = model.to_owned();
+            let detail = match model {
+                _ if model == chosen => "in use",
+                AUTO => "the router chooses for each turn",
+                _ => "",
+            };
+            Choice::opening(model, detail, move |app| efforts(app, &name))
         };
-        let mut choices: Vec<_> = [&status.model].into_iter().chain(others).map(choice).collect();
+        let mut choices: Vec<_> = [chosen.as_str()].into_iter().chain(others).map(choice).collect();
         choices.push(Choice::opening("Another model…", "by name", |_| by_name()));
         choices.push(Choice::opening("Add a key…", "for another provider", move |_| providers(&offers)));
         app.offer(Dialog::search("Choose a model", choices));

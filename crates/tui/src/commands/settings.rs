@@ -42,7 +42,7 @@ pub(super) fn permissions(app: &mut App, _: &str) {
 
 pub(super) fn menu(app: &mut App, _: &str) {
     let Preferences { theme, notifications, .. } = app.preferences;
-    let model = app.status.as_ref().map(|status| status.model.clone()).unwrap_or_default();
+    let model = app.status.as_ref().map(|status| status.chosen().to_owned()).unwrap_or_default();
     let choices = vec![
         Choice::opening("Theme", theme, move |_| values("theme", THEMES, theme, |chosen| &mut chosen.theme)),
         Choice::opening("Notifications", notifications, move |_| {

@@ -176,6 +176,15 @@ impl Conversation {
                 });
             }
             Event::JobEnded { id, outcome, .. } => self.end_job(id, *outcome),
+            Event::Routed(route) => {
+                self.turn.iter_mut().for_each(|turn| turn.delay = None);
+                self.note(Ink::Muted, flat(&route.to_string()));
+            }
+            Event::FailedOver(failover) => {
+                self.turn.iter_mut().for_each(|turn| (turn.delay, turn.thinking) = Default::default());
+                self.writing = None;
+                self.note(Ink::Warn, flat(&failover.to_string()));
+            }
             Event::Spent(spend) => self.spending.add(&spend.source, spend.usage, spend.cost_usd),
             Event::Noticed { kind: NoticeKind::Hook, text } => {
                 let is_tag = |line: &&str| line.starts_with("<user-hook ") || *line == "</user-hook>";
@@ -212,6 +221,9 @@ impl Conversation {
             }
             (Progress::Compacting { tokens: size }, Some(turn)) => {
                 turn.delay = Some((format!("Summarising {} tokens", tokens(*size)), None));
+            }
+            (Progress::Verifying { command }, Some(turn)) => {
+                turn.delay = Some((format!("Checking the work: {}", flat(command)), None));
             }
             (Progress::Output { call, text }, _) => {
                 let job = self

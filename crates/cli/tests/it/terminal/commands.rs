@@ -82,6 +82,39 @@ fn copy_and_export_take_the_conversation_elsewhere() {
 }
 
 #[test]
+fn the_router_is_picked_shown_and_kept_when_the_effort_changes() {
+    let project = project([done(), Step::http(402, &[], "no credit"), Step::text("Other.")]);
+    let ours = json!({"model": "ours", "provider": "openai", "baseUrl": project.server.url()});
+    configure(
+        &project,
+        json!({"customModels": [ours], "fallbackModels": ["custom:ours"],
+        "router": {"pool": ["claude-haiku-5-5", "claude-opus-5-6"]}}),
+    );
+    let terminal = open(&project, &[]);
+    terminal.enter("/model").sees("the router chooses").press("custom").sees("custom:ours").press(ESC);
+    terminal.loses("Choose a model").enter("/model auto").sees("auto: claude");
+    terminal.ask("Fix the typo", "Done.").sees("(a small edit)").sees("auto: claude-haiku-5-5");
+    terminal.enter("/model high").sees("auto: claude-haiku-5-5 high");
+    terminal.ask("Find the deadlock", "Other.").sees("custom:ours takes over").sees("auto: custom:ours");
+    assert_eq!(crate::asked(&project), ["claude-haiku-5-5", "claude-opus-5-6", "ours"]);
+}
+
+#[test]
+fn keys_are_fetched_before_the_first_prompt() {
+    let project = project([]).on("auto");
+    let marks = ["worker", "planner"].map(|name| (name, project.outside().join(name)));
+    let entries = marks.each_ref().map(|(name, mark)| {
+        json!({"model": name, "provider": "openai", "baseUrl": project.server.url(), "maxContextLimit": 64_000,
+            "apiKeyHelper": format!("touch {}; echo key", mark.display())})
+    });
+    let router = json!({"pool": ["custom:worker", "claude-opus-5-6"], "planner": "custom:planner"});
+    configure(&project, json!({"customModels": entries, "router": router}));
+    let _terminal = open(&project, &[]);
+    drover_testkit::wait_until("the helpers have run", || marks.iter().all(|(_, mark)| mark.exists()));
+    assert_eq!(project.server.connections(), 0);
+}
+
+#[test]
 fn the_model_and_its_effort_change_between_turns() {
     let project = project([done(), Step::text("Other.")]);
     let terminal = open(&project, &["Go"]);

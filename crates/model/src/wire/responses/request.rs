@@ -27,7 +27,7 @@ enum Format<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Item<'a> {
-    Message { role: &'static str, content: Vec<Content<'a>> },
+    Message { role: &'static str, content: Output<'a> },
     FunctionCall { call_id: &'a str, name: &'a str, arguments: String },
     CustomToolCall { call_id: &'a str, name: &'a str, input: &'a str },
     FunctionCallOutput { call_id: &'a str, output: Output<'a> },
@@ -42,7 +42,6 @@ enum Item<'a> {
 enum Content<'a> {
     InputText { text: &'a str },
     InputImage { image_url: &'a Picture<'a>, detail: &'static str },
-    OutputText { text: &'a str, annotations: [Value; 0] },
 }
 
 #[derive(Serialize)]
@@ -76,7 +75,10 @@ pub(crate) fn write(plan: &Plan<'_>, out: &mut Writer) {
         if let Some(text) = plan.system() {
             out.item(
                 Section::System,
-                Item::Message { role: "developer", content: vec![Content::InputText { text }] },
+                Item::Message {
+                    role: "developer",
+                    content: Output::Parts(vec![Content::InputText { text }]),
+                },
             );
         }
         let mut before = None;
@@ -114,12 +116,12 @@ fn items(turn: &Turn<'_>, before: Option<&Turn<'_>>, freeform: bool, out: &mut W
     let mut push = |item: Item<'_>| out.item(Section::Messages, item);
     match turn {
         Turn::User(pieces) => {
-            push(Item::Message { role: "user", content: pieces.iter().map(content).collect() })
+            push(Item::Message { role: "user", content: Output::Parts(pieces.iter().map(content).collect()) })
         }
         Turn::Rebuilt { text, calls } => {
             if !text.is_empty() {
-                let content = vec![Content::OutputText { text, annotations: [] }];
-                push(Item::Message { role: "assistant", content });
+                // As parts, it would need the id and the status that only the server can give.
+                push(Item::Message { role: "assistant", content: Output::Text((*text).into()) });
             }
             calls.iter().for_each(|past| push(call(past, freeform)));
         }
