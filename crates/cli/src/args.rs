@@ -68,6 +68,11 @@ pub(crate) enum Command {
     /// See and run the agents that schedules and webhooks start
     #[command(subcommand)]
     Expert(crate::expert::Command),
+    /// Measure models and settings on tasks from this repository's own history
+    #[command(subcommand)]
+    Eval(crate::eval::Command),
+    /// Find what keeps going wrong across this project's sessions, and what might mend it
+    Insights(crate::insights::Flags),
     /// Look at, rewind, compact and delete saved sessions
     #[command(subcommand)]
     Session(SessionCommand),
@@ -381,7 +386,7 @@ pub(crate) enum SessionCommand {
         #[arg(long)]
         json: bool,
     },
-    /// Write a session as Markdown, or as one self-contained HTML page
+    /// Write a session as Markdown, as one self-contained HTML page, or as Harbor's ATIF
     Export {
         /// The session's id, or its start
         id: String,
@@ -433,6 +438,7 @@ pub(crate) enum ExportFormat {
     #[value(alias = "md")]
     Markdown,
     Html,
+    Atif,
 }
 
 #[derive(Debug, Args)]
@@ -487,6 +493,8 @@ pub(crate) enum ModelsCommand {
         #[arg(long)]
         json: bool,
     },
+    /// Try how a model uses tools, and propose a profile for it. Exit 1 if it fails a check with each
+    Check(crate::models::check::Flags),
     /// Download an embedding model for code search from Hugging Face, or from HF_ENDPOINT
     Fetch {
         /// Such as sentence-transformers/all-MiniLM-L6-v2

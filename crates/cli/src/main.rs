@@ -8,12 +8,14 @@ mod browser;
 mod computer;
 mod daemon;
 mod doctor;
+mod eval;
 mod exec;
 mod exit;
 mod expert;
 mod extensions;
 mod flows;
 mod host;
+mod insights;
 mod interactive;
 mod interrupts;
 mod logging;
@@ -89,6 +91,8 @@ async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit
         Command::Relay(flags) => relay::run(flags).await,
         Command::Mission(command) => mission::run(command).await,
         Command::Expert(command) => expert::run(command).await,
+        Command::Eval(command) => eval::run(command).await,
+        Command::Insights(flags) => insights::run(flags).await,
         Command::Session(command) => session::run(command).await,
         Command::Stats(flags) => stats::run(&flags),
         Command::Search(flags) => search::run(flags),

@@ -1,5 +1,7 @@
 //! Chooses the model, and the `models` command that shows the choice.
 
+pub(crate) mod check;
+
 use drover_engine::{AUTO, Options, Tier, is_auto};
 use drover_model::{Card, Model, Profile};
 use drover_protocol::ProviderOffer;
@@ -15,6 +17,7 @@ pub(crate) async fn run(command: ModelsCommand) -> Result<Exit, Failure> {
     match command {
         ModelsCommand::List { json } => list(&options, json).await,
         ModelsCommand::Default { json } => usual(&options, json).await,
+        ModelsCommand::Check(flags) => check::run(flags).await,
         ModelsCommand::Fetch { name } => fetch(&name, &options).await,
     }
 }

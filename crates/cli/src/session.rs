@@ -1,5 +1,6 @@
 //! `drover session`: the commands on saved sessions, and their listing.
 
+mod atif;
 mod context;
 pub(crate) mod export;
 mod prune;

@@ -95,7 +95,10 @@ fn change(path: &Path, sections: &str, apply: impl FnOnce(&Value, &CstObject)) -
 }
 
 /// Replaces a file in one step, through a link if it is one.
-pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+///
+/// # Errors
+/// It cannot be written.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.into());
     let folder = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;

@@ -150,6 +150,19 @@ impl Settings {
         self
     }
 
+    /// Lays more settings over these, as `--settings` would. `name` stands for their file in a message.
+    ///
+    /// # Errors
+    /// A value is wrong.
+    pub fn with(mut self, name: &str, value: Value) -> Result<Self, SettingsError> {
+        let managed = self.layers.partition_point(|layer| layer.source < Source::Named);
+        self.layers.insert(managed, Layer::new(Source::Named, name.into(), value));
+        for layer in self.layers[..=managed].to_vec().iter().rev() {
+            self.take(&layer.value).map_err(|reason| layer.fault(reason))?;
+        }
+        Ok(self)
+    }
+
     /// Each file that was read, the strongest first.
     pub fn layers(&self) -> &[Layer] {
         &self.layers

@@ -2,7 +2,7 @@
 
 use drover_protocol::{
     Call, CallInput, Ending, Entry, Event, Limits, NewPrompt, Outcome, ServerMessage, StopCause, Summary,
-    Update,
+    Update, Usage,
 };
 use drover_sdk::Session;
 use futures_util::stream::FuturesOrdered;
@@ -53,6 +53,7 @@ pub struct Agent<'a> {
     earlier_usd: f64,
     notes_heard: usize,
     calls: Vec<Call>,
+    usage: Usage,
     /// How its last turn ended, if that was well.
     answered: Option<Summary>,
     /// The most replies in one turn.
@@ -70,9 +71,9 @@ impl Leash<'_> {
 impl<'a> Agent<'a> {
     pub(crate) async fn new(session: Session, leash: Leash<'a>) -> Self {
         let activity = Activity { session: session.id().into(), ..Activity::default() };
-        let (earlier_usd, notes_heard, calls, answered, max_turns) = Default::default();
+        let (earlier_usd, notes_heard, calls, usage, answered, max_turns) = Default::default();
         let mut agent =
-            Self { session, leash, activity, earlier_usd, notes_heard, calls, answered, max_turns };
+            Self { session, leash, activity, earlier_usd, notes_heard, calls, usage, answered, max_turns };
         while let Some(message) = agent.session.next().await {
             if let ServerMessage::Opened { entries } = message {
                 entries.iter().for_each(|entry| _ = agent.note(entry));
@@ -134,6 +135,16 @@ impl<'a> Agent<'a> {
             | StopCause::InvalidOutput
             | StopCause::ContextOverflow => Err(Halt::Unanswered(detail)),
         }
+    }
+
+    /// How the session stands, and the tokens that it has used with its subagents.
+    pub fn spending(&self) -> (&Activity, Usage) {
+        (&self.activity, self.usage)
+    }
+
+    /// The calls that the session has made, its scripts' too, less those that were denied.
+    pub fn calls(&self) -> &[Call] {
+        &self.calls
     }
 
     /// Ends the session's jobs and processes.
@@ -209,10 +220,14 @@ impl<'a> Agent<'a> {
             Event::Prompted(_) => self.answered = None,
             Event::Replied { reply, .. } => {
                 self.activity.cost_usd += reply.cost_usd.unwrap_or_default();
+                self.usage += reply.usage;
                 self.activity.doing = reply.calls.last().map(describe).unwrap_or_default();
                 self.calls.extend_from_slice(&reply.calls);
             }
-            Event::Spent(spend) => self.activity.cost_usd += spend.cost_usd,
+            Event::Spent(spend) => {
+ self.activity.cost_usd += spend.cost_usd;
+ self.usage += spend.usage;
+}
             Event::Called { call, .. } => self.calls.push(call.clone()),
             Event::CallEnded { id, outcome: Outcome::Denied, .. } => {
                 if let Some(denied) = self.calls.iter().rposition(|call| call.id == *id) {

@@ -5,7 +5,7 @@ mod watch;
 
 use drover_protocol::{Price, Route, RouteCause, Setup, Usage};
 
-pub use self::difficulty::{Difficulty, difficulty};
+pub use self::difficulty::{Difficulty, difficulty, is_correction};
 pub(crate) use self::watch::Watch;
 use crate::{State, threshold};
 

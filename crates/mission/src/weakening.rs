@@ -8,21 +8,19 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 struct Patterns {
-    test_file: Regex,
     test: Regex,
     assertion: Regex,
     skip: Regex,
 }
 
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
-    let [test_file, test, assertion, skip] = [
-        r"(^|/)(tests?|specs?|__tests__|e2e)/|(^|/)(test_[^/]*|conftest\.py)$|([._-](tests?|spec)|[a-z]Tests?)\.\w+$",
+    let [test, assertion, skip] = [
         r#"^((async )?def test|func (Test|Fuzz)|#\[(\w+::)?test\b|@(Parameterized)?Test\b|\[(Fact|Theory|Test\w*)\]|(it|test)(\.each)?\s*[('"`]|TEST(_[FP])?\()"#,
         r"\b((debug_|prop_)?assert\w*|Assert\.\w+|expect|require\.[A-Z]\w*|t\.(Error|Fatal)f?|(EXPECT|ASSERT)_\w+|raises)\b!?[\s(.]",
         r"#\[ignore\b|@(unittest|pytest\.mark)\.(skip|xfail|expectedFailure)|\bskipTest\(|\bpytest\.(skip|xfail)\(|\b(it|test|describe)\.(skip|only|todo)\b|^x(it|test|describe)\b|\bt\.Skip(f|Now)?\(|@(Disabled|Ignore)\b|\bSkip\s*=",
     ]
     .map(|pattern| Regex::new(pattern).expect("a valid pattern"));
-    Patterns { test_file, test, assertion, skip }
+    Patterns { test, assertion, skip }
 });
 
 /// One file's part of a diff. Lines have no white space around them.
@@ -37,7 +35,7 @@ struct Change<'a> {
 
 /// `diff` is git's, with no prefixes and no renames. `commands` are the checks, whose own scripts are watched too.
 pub(crate) fn flags(diff: &str, commands: &[String]) -> Vec<String> {
-    let (changes, Patterns { test_file, test, assertion, skip }) = (changes(diff), &*PATTERNS);
+    let (changes, Patterns { test, assertion, skip }) = (changes(diff), &*PATTERNS);
     // A line that has only moved, or been wrapped or indented anew, is not lost.
     let squeeze = |line: &str| line.split_whitespace().collect::<String>();
     let kept: HashSet<_> =
@@ -51,7 +49,7 @@ pub(crate) fn flags(diff: &str, commands: &[String]) -> Vec<String> {
         let count =
             |lines: &[&str], pattern: &Regex| lines.iter().filter(|line| pattern.is_match(line)).count();
         let lost: Vec<_> = removed.iter().copied().filter(|line| !kept.contains(&squeeze(line))).collect();
-        let is_test = test_file.is_match(path);
+        let is_test = drover_flow::is_test_file(path);
         // Tests that share a file with the code are known only by their own lines.
         let assertions =
             lost.iter().filter(|line| assertion.is_match(line) && (is_test || line.starts_with("assert")));

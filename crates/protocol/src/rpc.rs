@@ -138,6 +138,8 @@ pub struct SessionOptions {
     /// `provider/id`.
     pub model: Option<String>,
     pub effort: Option<Effort>,
+    /// As `--profile`. By default it is the model's.
+    pub profile: Option<String>,
     /// By default `off`, or for an attended session what the terminal interface would start with.
     pub autonomy: Option<Autonomy>,
     /// A client answers questions, and they wait for one. Otherwise what needs approval is denied.

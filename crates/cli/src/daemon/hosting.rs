@@ -72,6 +72,7 @@ fn outfit(options: &SessionOptions, outlet: &Outlet) -> Result<Outfit, Failure> 
         model: ModelFlags {
             model: options.model.clone(),
             reasoning_effort: options.effort,
+            profile: options.profile.clone(),
             ..ModelFlags::default()
         },
         spec: SpecFlags { use_spec: options.spec, ..SpecFlags::default() },

@@ -45,14 +45,17 @@ pub(super) fn run(
 }
 
 pub(crate) fn render(stored: &Stored, format: ExportFormat) -> Result<String, Failure> {
-    let mut blocks = vec![Block::Heading(format!("drover session {}", stored.id))];
-    collect(stored, &mut blocks)?;
+    let blocks = || {
+        let mut blocks = vec![Block::Heading(format!("drover session {}", stored.id))];
+        collect(stored, &mut blocks).map(|()| blocks)
+    };
     Ok(match format {
-        ExportFormat::Markdown => blocks.iter().map(markdown).collect(),
+        ExportFormat::Atif => format!("{:#}\n", super::atif::of(stored)?),
+        ExportFormat::Markdown => blocks()?.iter().map(markdown).collect(),
         ExportFormat::Html => {
             let journal =
                 stored.open(&Place::for_looking(super::directory_of(stored)?)?.workspace, Saving::Off)?;
-            blocks
+            blocks()?
                 .iter()
                 .fold(include_str!("page.html").to_owned(), |page, block| page + &to_html(block, &journal))
         }

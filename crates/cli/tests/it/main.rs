@@ -10,6 +10,7 @@ mod context;
 mod custom;
 mod daemon;
 mod doctor;
+mod evals;
 mod experts;
 mod extensions;
 mod failover;

@@ -120,7 +120,7 @@ pub(super) fn is_assent(prompt: &str) -> bool {
 }
 
 /// Whether the prompt opens by saying that the last work was wrong.
-pub(super) fn is_correction(prompt: &str) -> bool {
+pub fn is_correction(prompt: &str) -> bool {
     let words = words(prompt, 120);
     words.starts_with(" wrong ") || OBJECTIONS.iter().any(|phrase| has(&words, phrase))
 }

@@ -1,0 +1,199 @@
+//! `drover eval`: mines tasks from the repository's history, runs them by variants, and reports.
+
+use std::path::{Path, PathBuf};
+
+use drover_engine::Saving;
+use drover_eval::{Lab, Miner, Report, Suite, Variant};
+use drover_flow::{Flow, Git};
+use drover_protocol::Autonomy;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use crate::args::{AuthorityFlags, dollars};
+use crate::exit::{Exit, Failure};
+use crate::place::{self, Place};
+use crate::{flows, interrupts, terminal};
+
+/// What these sessions are counted under.
+pub(crate) const CLIENT: &str = "eval";
+const FOLDER: &str = ".drover/evals";
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// Turn commits into tasks: a request, and the tests that fail before the commit and pass after it
+    Mine {
+        /// The commits to look through, as for `git log`
+        #[arg(default_value = "HEAD")]
+        range: String,
+        /// Runs a test file, which {} stands for. Without {}, it runs them all
+        #[arg(long, value_name = "COMMAND")]
+        test: String,
+        /// Makes a fresh checkout ready (repeatable)
+        #[arg(long, value_name = "COMMAND")]
+        setup: Vec<String>,
+        /// Stop after this many new tasks
+        #[arg(long, value_name = "N", default_value = "20")]
+        limit: usize,
+        /// The model that words the requests
+        #[arg(short, long)]
+        model: Option<String>,
+        #[command(flatten)]
+        work: Work,
+    },
+    /// Run each task with each variant. What has been run is not run again
+    Run {
+        /// A variant that is just this model (repeatable)
+        #[arg(short, long)]
+        model: Vec<String>,
+        /// A JSON object of variants, by name
+        #[arg(long, value_name = "PATH")]
+        variants: Option<PathBuf>,
+        /// How often each is run
+        #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u32).range(1..))]
+        repeats: u32,
+        /// How many run at once
+        #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u16).range(1..=64))]
+        parallel: u16,
+        /// The most replies on one task
+        #[arg(long, value_name = "N", default_value = "100", value_parser = clap::value_parser!(u32).range(1..))]
+        max_turns: u32,
+        /// Have this model score each diff against the real one too
+        #[arg(long, value_name = "MODEL")]
+        judge: Option<String>,
+        #[command(flatten)]
+        work: Work,
+    },
+    /// Compare the variants: pass rate, cost, tokens and time, and whether a difference is noise
+    Report {
+        /// The variant that the others are compared with [default: the first that was run]
+        #[arg(long, value_name = "NAME")]
+        baseline: Option<String>,
+        /// Also write a page with charts
+        #[arg(long, value_name = "PATH")]
+        html: Option<PathBuf>,
+        /// Print the table that `router sweep` reads
+        #[arg(long, conflicts_with = "json")]
+        table: bool,
+        /// One JSON object a line
+        #[arg(long)]
+        json: bool,
+        /// The folder of tasks and results [default: .drover/evals]
+        #[arg(long, value_name = "PATH")]
+        suite: Option<PathBuf>,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Work {
+    /// The folder of tasks and results [default: .drover/evals]
+    #[arg(long, value_name = "PATH")]
+    suite: Option<PathBuf>,
+    /// Stop once this run has cost this much (exit 3)
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    max_budget_usd: Option<f64>,
+    #[command(flatten)]
+    authority: AuthorityFlags,
+}
+
+/// What mining and running both start with.
+struct Ground {
+    place: Place,
+    suite: Suite,
+    flow: Flow,
+    repository: Git,
+    shelf: PathBuf,
+}
+
+pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
+    let tell = &|news: String| terminal::note(&terminal::one_line(&news));
+    match command {
+        Command::Mine { range, test, setup, limit, model, work } => {
+            let Ground { place, suite, flow, repository, shelf } = Ground::new(&work, "mining").await?;
+            let listed = repository.run(&["rev-list", "--no-merges", "--end-of-options", &range, "--"]).await;
+            let (commits, (crew, daemon)) = (listed.map_err(Failure::usage)?, flows::crew(&place, &work.authority, CLIENT).await?);
+            let miner = Miner { suite: &suite, repository, shelf, crew: &crew, flow: &flow, model, setup, test };
+            let found = miner.mine(&commits.lines().collect::<Vec<_>>(), limit, tell).await;
+            daemon.shut_down().await;
+            let (found, all, file) = (found?, suite.tasks()?.len(), suite.tasks_file());
+            terminal::print_lines([format!("{found} new task(s), and {all} in all, in {}", file.display())])
+        }
+        Command::Run { model, variants, repeats, parallel, max_turns, judge, work } => {
+            let read = |path: &PathBuf| Variant::read(path).map_err(|reason| Failure::unreadable(path, reason));
+            let mut variants = variants.as_ref().map_or(Ok(Vec::new()), read)?;
+            variants.extend(model.into_iter().map(|name| Variant { model: Some(name.clone()), name, ..Variant::default() }));
+            variants.extend(variants.is_empty().then(|| Variant { name: "default".into(), ..Variant::default() }));
+            let Ground { place, suite, flow, repository, shelf } = Ground::new(&work, "running").await?;
+            let tasks = suite.tasks().map_err(Failure::usage)?;
+            if tasks.is_empty() {
+                return Err(Failure::usage("there are no tasks yet. `drover eval mine` finds some"));
+            }
+            if !place.confines().await {
+                terminal::note("warning: without the sandbox, a command can read the real change from your checkout");
+            }
+            let (mut crews, mut daemons, baseline) = (Vec::new(), Vec::new(), variants[0].name.clone());
+            for variant in variants {
+                let own = blinded(&variant, &place, &suite, &work.authority)?;
+                let (crew, daemon) = flows::crew(&own, &work.authority, CLIENT).await?;
+                crews.push((variant, crew));
+                daemons.push(daemon);
+            }
+            let (parallel, max_turns) = (parallel.into(), Some(max_turns));
+            let lab = Lab { suite: &suite, repository, shelf, flow: &flow, repeats, parallel, max_turns, judge };
+            let ran = lab.run(&tasks, &crews, tell).await;
+            futures_util::future::join_all(daemons.iter().map(|daemon| daemon.shut_down())).await;
+            ran?;
+            terminal::print_lines([Report::of(&suite, Some(&baseline))?.to_string().trim_end()])
+        }
+        Command::Report { baseline, html, table, json, suite } => {
+            let suite = suite_at(suite.as_deref(), &drover_host::git::root_of(&place::directory(None)?))?;
+            let report = suite.tasks_file().exists().then(|| Report::of(&suite, baseline.as_deref())).transpose();
+            let report = report.map_err(Failure::usage)?.filter(|report| !report.rows.is_empty());
+            let report = report.ok_or_else(|| Failure::usage("there are no results yet. `drover eval run` makes some"))?;
+            if let Some(path) = html {
+                std::fs::write(&path, report.page()).map_err(drover_flow::Halt::at(&path))?;
+            }
+            match () {
+                () if table => terminal::print_lines(report.table()),
+                () if json => terminal::print_lines(report.rows.iter().map(|row| json!(row))),
+                () => terminal::print_lines([report.to_string().trim_end()]),
+            }
+        }
+    }
+}
+
+impl Ground {
+    async fn new(work: &Work, name: &str) -> Result<Self, Failure> {
+        let place = Place::chosen(&work.authority, Saving::On)?;
+        place.warn();
+        if place.authority.level() < Autonomy::Medium {
+            return Err(Failure::usage("evals run your tests, so they need `--auto medium` or `--auto high`"));
+        }
+        let (root, repository) = (place.workspace.root(), Git::new(place.workspace.root()));
+        repository.commit("HEAD").await.map_err(|_| Failure::usage("evals need a git repository with commits"))?;
+        let suite = suite_at(work.suite.as_deref(), root)?;
+        let flow = open(&suite.folder.join("progress").join(name), work.max_budget_usd, &interrupts::watch()?).await?;
+        let _ = std::fs::write(suite.folder.join("progress/.gitignore"), "*\n");
+        let shelf = place.workspace.resolve(place.options.worktree_folder(root));
+        Ok(Self { place, suite, flow, repository, shelf })
+    }
+}
+
+/// A suite is run again and again, so its budget is for this run alone.
+async fn open(folder: &Path, budget_usd: Option<f64>, stop: &CancellationToken) -> Result<Flow, Failure> {
+    let earlier = Flow::open(folder, None, stop).await?.cost_usd();
+    Ok(Flow::open(folder, budget_usd.map(|usd| usd + earlier), stop).await?)
+}
+
+fn suite_at(chosen: Option<&Path>, root: &Path) -> Result<Suite, Failure> {
+    Ok(Suite { folder: chosen.map_or(Ok(root.join(FOLDER)), std::path::absolute).map_err(Failure::usage)? })
+}
+
+/// A place with the variant's settings, from which neither the real changes nor other agents' attempts can be read.
+fn blinded(variant: &Variant, place: &Place, suite: &Suite, flags: &AuthorityFlags) -> Result<Place, Failure> {
+    let (root, named) = (place.workspace.root(), format!("the variant {}", variant.name));
+    let hidden = [root, &suite.folder, &place.options.home.join("sessions")].map(drover_sandbox::literal);
+    let blind = json!({"sandbox": {"filesystem": {"denyRead": hidden}}});
+    let settings = place.options.settings.clone().with(&named, Value::Object(variant.settings.clone()));
+    let settings = settings.and_then(|settings| settings.with("the eval", blind)).map_err(Failure::usage)?;
+    Place::new(root.into(), flags, settings, Saving::On)
+}
