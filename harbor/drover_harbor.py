@@ -18,7 +18,7 @@ TRAJECTORY = "trajectory.json"
 
 
 class Drover(BaseInstalledAgent):
-    """Copies this machine's drover into the task's container. `binary` names another, and `flags` go to `exec`."""
+    """Copies this machine's drover, or `binary`, into the task's container. `flags` go to `exec`."""
 
     capabilities = AgentCapabilities(atif=True)
 
@@ -54,7 +54,7 @@ class Drover(BaseInstalledAgent):
         env |= {**self.extra_env, "DROVER_HOME": "/tmp/drover"}
         flags = ["--skip-permissions-unsafe", "--model", self.model_name, "-o", "json", *self._flags]
         result, trajectory = (shlex.quote(str(logs / name)) for name in ["result.json", TRAJECTORY])
-        session = f"$({PROGRAM} session list --json | sed -n '1s/.*\"session_id\":\"\\([^\"]*\\)\".*/\\1/p')"
+        session = f'$({PROGRAM} session list --json | sed -n \'1s/.*"session_id":"\\([^"]*\\)".*/\\1/p\')'
         try:
             # At a limit the work may be done all the same, so the tests still decide.
             task = shlex.join([PROGRAM, "exec", *flags, "--", instruction])
@@ -65,7 +65,9 @@ class Drover(BaseInstalledAgent):
 
     def populate_context_post_run(self, context: AgentContext) -> None:
         path = self.logs_dir / TRAJECTORY
-        totals = Trajectory.model_validate(json.loads(path.read_text())).final_metrics if path.exists() else None
+        totals = (
+            Trajectory.model_validate(json.loads(path.read_text())).final_metrics if path.exists() else None
+        )
         if totals:
             context.n_input_tokens = totals.total_prompt_tokens
             context.n_cache_tokens = totals.total_cached_tokens

@@ -51,7 +51,7 @@ enum Command {
         #[arg(long, value_name = "PATH")]
         plan: Option<PathBuf>,
         /// A new budget, which counts what is spent already
-        #[arg(long, value_name = "USD")]
+        #[arg(long, value_name = "USD", value_parser = dollars)]
         max_budget_usd: Option<f64>,
     },
     /// Tell every agent something, or answer the planner
@@ -83,7 +83,7 @@ struct Start {
     #[arg(short, long)]
     model: Option<String>,
     /// Pause once all agents together have cost this much (exit 3)
-    #[arg(long, value_name = "USD")]
+    #[arg(long, value_name = "USD", value_parser = dollars)]
     max_budget_usd: Option<f64>,
     #[command(flatten)]
     terms: Terms,
@@ -107,11 +107,17 @@ async fn run(Cli { queue, json, command }: Cli) -> Result<ExitCode> {
             return worker::serve(client, &queue, flags).await.map(|()| ExitCode::SUCCESS);
         }
         Command::Start(start) => {
+            let origin = format!(
+                "It starts from {} of {}.",
+                start.from.as_deref().unwrap_or("the default branch"),
+                start.remote
+            );
             let (id, events) = charter(*start).await?;
             client
                 .start_workflow(Mission::run, events, WorkflowStartOptions::new(queue, name(&id)).build())
                 .await?;
             note(&format!("Mission {id}"));
+            note(&origin);
             return follow(&client, &id, 0, json).await;
         }
         Command::Status { id } => (id, Vec::new()),
@@ -181,7 +187,7 @@ fn name(id: &str) -> String {
 async fn report(client: &Client, id: &str, heard: usize) -> Result<Report> {
     let handle = client.get_workflow_handle::<Mission>(name(id));
     let report = handle.query(Mission::report, heard, Default::default()).await;
-    report.with_context(|| format!("no worker answers for the mission {id}"))
+    report.with_context(|| format!("no mission has the whole id {id}, or no worker is running"))
 }
 
 async fn follow(client: &Client, id: &str, mut heard: usize, json: bool) -> Result<ExitCode> {
@@ -189,7 +195,10 @@ async fn follow(client: &Client, id: &str, mut heard: usize, json: bool) -> Resu
     loop {
         match report(client, id, heard).await {
             Err(error) if misses == PATIENCE => return Err(error),
-            Err(_) => misses += 1,
+            Err(_) => {
+                note("Waiting for a worker…");
+                misses += 1;
+            }
             Ok(report) => {
                 report.news.iter().for_each(|line| note(line));
                 (heard, misses) = (heard + report.news.len(), 0);
@@ -215,4 +224,8 @@ fn show(Report { mission, .. }: &Report, json: bool) -> Result<()> {
 
 fn note(line: &str) {
     eprintln!("{}", line.replace(char::is_control, " "));
+}
+
+fn dollars(text: &str) -> Result<f64> {
+    text.parse().ok().filter(|usd: &f64| usd.is_finite() && *usd > 0.0).context("give an amount above 0")
 }

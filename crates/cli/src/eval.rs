@@ -110,25 +110,36 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
         Command::Mine { range, test, setup, limit, model, work } => {
             let Ground { place, suite, flow, repository, shelf } = Ground::new(&work, "mining").await?;
             let listed = repository.run(&["rev-list", "--no-merges", "--end-of-options", &range, "--"]).await;
-            let (commits, (crew, daemon)) = (listed.map_err(Failure::usage)?, flows::crew(&place, &work.authority, CLIENT).await?);
-            let miner = Miner { suite: &suite, repository, shelf, crew: &crew, flow: &flow, model, setup, test };
+            let (commits, (crew, daemon)) =
+                (listed.map_err(Failure::usage)?, flows::crew(&place, &work.authority, CLIENT).await?);
+            let miner =
+                Miner { suite: &suite, repository, shelf, crew: &crew, flow: &flow, model, setup, test };
             let found = miner.mine(&commits.lines().collect::<Vec<_>>(), limit, tell).await;
             daemon.shut_down().await;
             let (found, all, file) = (found?, suite.tasks()?.len(), suite.tasks_file());
             terminal::print_lines([format!("{found} new task(s), and {all} in all, in {}", file.display())])
         }
         Command::Run { model, variants, repeats, parallel, max_turns, judge, work } => {
-            let read = |path: &PathBuf| Variant::read(path).map_err(|reason| Failure::unreadable(path, reason));
+            let read =
+                |path: &PathBuf| Variant::read(path).map_err(|reason| Failure::unreadable(path, reason));
             let mut variants = variants.as_ref().map_or(Ok(Vec::new()), read)?;
-            variants.extend(model.into_iter().map(|name| Variant { model: Some(name.clone()), name, ..Variant::default() }));
-            variants.extend(variants.is_empty().then(|| Variant { name: "default".into(), ..Variant::default() }));
+            variants.extend(model.into_iter().map(|name| Variant {
+                model: Some(name.clone()),
+                name,
+                ..Variant::default()
+            }));
+            variants.extend(
+                variants.is_empty().then(|| Variant { name: "default".into(), ..Variant::default() }),
+            );
             let Ground { place, suite, flow, repository, shelf } = Ground::new(&work, "running").await?;
             let tasks = suite.tasks().map_err(Failure::usage)?;
             if tasks.is_empty() {
                 return Err(Failure::usage("there are no tasks yet. `drover eval mine` finds some"));
             }
             if !place.confines().await {
-                terminal::note("warning: without the sandbox, a command can read the real change from your checkout");
+                terminal::note(
+                    "warning: without the sandbox, a command can read the real change from your checkout",
+                );
             }
             let (mut crews, mut daemons, baseline) = (Vec::new(), Vec::new(), variants[0].name.clone());
             for variant in variants {
@@ -138,7 +149,8 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
                 daemons.push(daemon);
             }
             let (parallel, max_turns) = (parallel.into(), Some(max_turns));
-            let lab = Lab { suite: &suite, repository, shelf, flow: &flow, repeats, parallel, max_turns, judge };
+            let lab =
+                Lab { suite: &suite, repository, shelf, flow: &flow, repeats, parallel, max_turns, judge };
             let ran = lab.run(&tasks, &crews, tell).await;
             futures_util::future::join_all(daemons.iter().map(|daemon| daemon.shut_down())).await;
             ran?;
@@ -146,9 +158,11 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
         }
         Command::Report { baseline, html, table, json, suite } => {
             let suite = suite_at(suite.as_deref(), &drover_host::git::root_of(&place::directory(None)?))?;
-            let report = suite.tasks_file().exists().then(|| Report::of(&suite, baseline.as_deref())).transpose();
+            let report =
+                suite.tasks_file().exists().then(|| Report::of(&suite, baseline.as_deref())).transpose();
             let report = report.map_err(Failure::usage)?.filter(|report| !report.rows.is_empty());
-            let report = report.ok_or_else(|| Failure::usage("there are no results yet. `drover eval run` makes some"))?;
+            let report = report
+                .ok_or_else(|| Failure::usage("there are no results yet. `drover eval run` makes some"))?;
             if let Some(path) = html {
                 std::fs::write(&path, report.page()).map_err(drover_flow::Halt::at(&path))?;
             }
@@ -166,12 +180,19 @@ impl Ground {
         let place = Place::chosen(&work.authority, Saving::On)?;
         place.warn();
         if place.authority.level() < Autonomy::Medium {
-            return Err(Failure::usage("evals run your tests, so they need `--auto medium` or `--auto high`"));
+            return Err(Failure::usage(
+                "evals run your tests, so they need `--auto medium` or `--auto high`",
+            ));
         }
         let (root, repository) = (place.workspace.root(), Git::new(place.workspace.root()));
-        repository.commit("HEAD").await.map_err(|_| Failure::usage("evals need a git repository with commits"))?;
+        repository
+            .commit("HEAD")
+            .await
+            .map_err(|_| Failure::usage("evals need a git repository with commits"))?;
         let suite = suite_at(work.suite.as_deref(), root)?;
-        let flow = open(&suite.folder.join("progress").join(name), work.max_budget_usd, &interrupts::watch()?).await?;
+        let flow =
+            open(&suite.folder.join("progress").join(name), work.max_budget_usd, &interrupts::watch()?)
+                .await?;
         let _ = std::fs::write(suite.folder.join("progress/.gitignore"), "*\n");
         let shelf = place.workspace.resolve(place.options.worktree_folder(root));
         Ok(Self { place, suite, flow, repository, shelf })
@@ -189,7 +210,12 @@ fn suite_at(chosen: Option<&Path>, root: &Path) -> Result<Suite, Failure> {
 }
 
 /// A place with the variant's settings, from which neither the real changes nor other agents' attempts can be read.
-fn blinded(variant: &Variant, place: &Place, suite: &Suite, flags: &AuthorityFlags) -> Result<Place, Failure> {
+fn blinded(
+    variant: &Variant,
+    place: &Place,
+    suite: &Suite,
+    flags: &AuthorityFlags,
+) -> Result<Place, Failure> {
     let (root, named) = (place.workspace.root(), format!("the variant {}", variant.name));
     let hidden = [root, &suite.folder, &place.options.home.join("sessions")].map(drover_sandbox::literal);
     let blind = json!({"sandbox": {"filesystem": {"denyRead": hidden}}});

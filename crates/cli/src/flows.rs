@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+use drover_config::Settings;
 use drover_engine::{Gate, Journal, Saving, Toolbox};
-use drover_flow::{Crew, Halt, Shell};
+use drover_flow::{Crew, Git, Halt, Shell};
 use drover_policy::{Decision, Verdict};
 use drover_protocol::{Autonomy, Call, CallInput, Event, Outcome, Update};
 use drover_server::Daemon;
@@ -29,7 +30,27 @@ pub(crate) async fn crew(
     flags: &AuthorityFlags,
     name: &str,
 ) -> Result<(Crew, Daemon), Failure> {
-    let (settings, autonomy) = (origin.options.settings.clone(), origin.authority.level());
+    crew_with(origin.options.settings.clone(), origin.authority.level(), flags, name).await
+}
+
+/// The settings of `origin`, for agents in its worktrees. Those share its stash, and its branches unless they are `pinned`.
+pub(crate) async fn for_worktrees(origin: &Place, pinned: bool) -> Result<Settings, Failure> {
+    let git = Git::new(origin.workspace.root());
+    let common = git.dir().join(git.run(&["rev-parse", "--git-common-dir"]).await?);
+    let refs =
+        ["refs", "reftable"].map(|name| common.join(name)).into_iter().filter(|refs| pinned && refs.is_dir());
+    let refs: Vec<_> = refs.map(|refs| drover_sandbox::literal(&refs)).collect();
+    let guards = json!({"permissions": {"deny": ["Bash(git stash:*)"]}, "sandbox": {"filesystem": {"denyWrite": refs}}});
+    origin.options.settings.clone().with("the guards of a worktree", guards).map_err(Failure::usage)
+}
+
+/// As [`crew`], with settings that the flow has added to.
+pub(crate) async fn crew_with(
+    settings: Settings,
+    autonomy: Autonomy,
+    flags: &AuthorityFlags,
+    name: &str,
+) -> Result<(Crew, Daemon), Failure> {
     let (domains, skips) = (flags.allow_domain.clone(), flags.skip_permissions_unsafe);
     let terms = move |level: Autonomy| AuthorityFlags {
         auto: Some(level.min(autonomy)),

@@ -45,14 +45,21 @@ pub(crate) async fn run(Flags { propose, model, accept, json, place }: Flags) ->
     if let Some(number) = accept {
         let advice = Journal::<Advice>::open(&folder.join(ADVICE))?.catch_up()?.pop();
         let proposal = advice.and_then(|mut it| it.event.proposals.drain(..).nth(number.checked_sub(1)?));
-        let unknown = || Failure::usage(format!("there is no proposal {number}. `drover insights --propose` makes some"));
+        let unknown = || {
+            Failure::usage(format!("there is no proposal {number}. `drover insights --propose` makes some"))
+        };
         return terminal::print_lines([apply(&proposal.ok_or_else(unknown)?.change, &place)?]);
     }
     let frictions = survey(&place);
     if frictions.is_empty() && !json {
         terminal::note("No friction repeats across this project's sessions.");
     }
-    terminal::print_lines(frictions.iter().zip(1..).map(|(it, number)| if json { json!(it).to_string() } else { describe(it, number) }))?;
+    terminal::print_lines(
+        frictions
+            .iter()
+            .zip(1..)
+            .map(|(it, number)| if json { json!(it).to_string() } else { describe(it, number) }),
+    )?;
     if !propose {
         return Ok(Exit::Done);
     }
@@ -64,7 +71,8 @@ pub(crate) async fn run(Flags { propose, model, accept, json, place }: Flags) ->
         // Away from the project, its instructions are something to read and not to follow.
         let mut role = Role { title: "Insights".into(), ..Role::new(scratch.path(), Advice::BRIEF) };
         (role.options.model, role.options.restrict_tools) = (model, Some(Vec::new()));
-        advise(&mut crew.hire(role, leash).await?, &frictions, &files, &|change| objection(change, &place)).await
+        advise(&mut crew.hire(role, leash).await?, &frictions, &files, &|change| objection(change, &place))
+            .await
     });
     let advice = advice.await;
     daemon.shut_down().await;
@@ -73,13 +81,25 @@ pub(crate) async fn run(Flags { propose, model, accept, json, place }: Flags) ->
     let mut lines = Vec::new();
     for flaw in &advice.flaws {
         let verb = if flaw.contradiction { "contradict" } else { "repeat" };
-        lines.push(if json { json!({"flaw": flaw}).to_string() } else { format!("These {verb} each other:\n  {:?}\n  {:?}\n", flaw.first, flaw.second) });
+        lines.push(if json {
+            json!({"flaw": flaw}).to_string()
+        } else {
+            format!("These {verb} each other:\n  {:?}\n  {:?}\n", flaw.first, flaw.second)
+        });
     }
     for (proposal, number) in advice.proposals.iter().zip(1..) {
         let path = folder.join(format!("proposal-{number}.json"));
-        let written = proposal.change.variants(&files).map(|variants| std::fs::write(&path, format!("{variants:#}\n")));
-        let eval = written.transpose().map_err(Halt::at(&path))?.map(|()| format!("drover eval run --auto medium --variants {path:?}"));
-        lines.push(if json { json!({"number": number, "proposal": proposal, "eval": eval}).to_string() } else { offer(proposal, number, eval) });
+        let written =
+            proposal.change.variants(&files).map(|variants| std::fs::write(&path, format!("{variants:#}\n")));
+        let eval = written
+            .transpose()
+            .map_err(Halt::at(&path))?
+            .map(|()| format!("drover eval run --auto medium --variants {path:?}"));
+        lines.push(if json {
+            json!({"number": number, "proposal": proposal, "eval": eval}).to_string()
+        } else {
+            offer(proposal, number, eval)
+        });
     }
     terminal::print_lines(lines)
 }
@@ -92,7 +112,10 @@ fn survey(place: &Place) -> Vec<Friction> {
             && stored.directory().is_some_and(|dir| dir.starts_with(place.workspace.root()))
     });
     for stored in own.take(MOST_SESSIONS) {
-        let _ = stored.read(|entry| ControlFlow::Continue(survey.note(&stored.id, &entry)));
+        let _ = stored.read(|entry| {
+            survey.note(&stored.id, &entry);
+            ControlFlow::Continue(())
+        });
     }
     survey.finish()
 }
@@ -100,10 +123,15 @@ fn survey(place: &Place) -> Vec<Friction> {
 fn instructions(place: &Place) -> BTreeMap<String, String> {
     let (options, root) = (&place.options, place.workspace.root());
     let may_read = crate::mcp::gate(place, Toolbox::new(Vec::new())).readable("Read", &[]);
-    let files = Sourcebook::new(&options.settings, &options.extensions(), place.workspace.dir(), root).read(&may_read).files;
+    let files = Sourcebook::new(&options.settings, &options.extensions(), place.workspace.dir(), root)
+        .read(&may_read)
+        .files;
     // The model quotes the file, which may differ from what an agent is shown of it.
     let whole = |(path, _): (PathBuf, String)| {
-        Some((path.strip_prefix(root).unwrap_or(&path).display().to_string(), drover_config::read_text(&path).ok()?))
+        Some((
+            path.strip_prefix(root).unwrap_or(&path).display().to_string(),
+            drover_config::read_text(&path).ok()?,
+        ))
     };
     files.into_iter().filter_map(whole).collect()
 }
@@ -113,7 +141,11 @@ fn objection(change: &Change, place: &Place) -> Option<String> {
         Change::Profile { profile } => crate::models::profile(profile).err().map(|failure| failure.message),
         Change::Rule { rule, .. } => {
             let layer = Layer::new(Source::Named, "it".into(), json!({"permissions": {"deny": [rule]}}));
-            match Permissions::gather(&[layer], Anchors { workspace: place.workspace.root(), home: None }, true) {
+            match Permissions::gather(
+                &[layer],
+                Anchors { workspace: place.workspace.root(), home: None },
+                true,
+            ) {
                 Ok(permissions) => permissions.warnings.into_iter().next(),
                 Err(error) => Some(error.to_string()),
             }
@@ -127,10 +159,17 @@ fn apply(change: &Change, place: &Place) -> Result<String, Failure> {
     match change {
         Change::Instructions { file, old, new } => {
             let path = place.workspace.root().join(file);
-            let text = if path.exists() { std::fs::read_to_string(&path).map_err(Halt::at(&path))? } else { String::new() };
-            let (ending, plain) = (if text.contains("\r\n") { "\r\n" } else { "\n" }, text.replace("\r\n", "\n"));
-            let text = Change::applied(old, new, &plain).map_err(|fault| Failure::runtime(format!("{file} has changed since: {fault}")))?;
-            drover_config::edit::replace(&path, text.replace('\n', ending).as_bytes()).map_err(Halt::at(&path))?;
+            let text = if path.exists() {
+                std::fs::read_to_string(&path).map_err(Halt::at(&path))?
+            } else {
+                String::new()
+            };
+            let (ending, plain) =
+                (if text.contains("\r\n") { "\r\n" } else { "\n" }, text.replace("\r\n", "\n"));
+            let text = Change::applied(old, new, &plain)
+                .map_err(|fault| Failure::runtime(format!("{file} has changed since: {fault}")))?;
+            drover_config::edit::replace(&path, text.replace('\n', ending).as_bytes())
+                .map_err(Halt::at(&path))?;
             Ok(changed(&path))
         }
         Change::Rule { allow, rule } => {
@@ -139,24 +178,38 @@ fn apply(change: &Change, place: &Place) -> Result<String, Failure> {
             drover_config::edit::append(&path, key, &json!(rule)).map_err(Failure::runtime)?;
             Ok(changed(&path) + if *allow { " It holds once `drover policy trust` has seen it." } else { "" })
         }
-        Change::Profile { profile } => Ok(format!("A profile is chosen for each run: pass `--profile {profile}`.")),
+        Change::Profile { profile } => {
+            Ok(format!("A profile is chosen for each run: pass `--profile {profile}`."))
+        }
     }
 }
 
 fn describe(Friction { kind, subject, count, sessions, evidence }: &Friction, number: usize) -> String {
-    let cases: String = evidence.iter().map(|case| format!("   {:.8} #{}  {}\n", case.session_id, case.seq, case.text)).collect();
+    let cases: String = evidence
+        .iter()
+        .map(|case| format!("   {:.8} #{}  {}\n", case.session_id, case.seq, case.text))
+        .collect();
     let kind = json!(kind).as_str().unwrap_or_default().replace('_', " ");
     format!("{number}. {kind}: {subject}, {count} times in {sessions} sessions\n{cases}")
 }
 
-fn offer(Proposal { frictions, hypothesis, change }: &Proposal, number: usize, eval: Option<String>) -> String {
-    let lines = |mark: char, text: &str| text.lines().map(|line| format!("\n  {mark} {line}")).collect::<String>();
+fn offer(
+    Proposal { frictions, hypothesis, change }: &Proposal,
+    number: usize,
+    eval: Option<String>,
+) -> String {
+    let lines =
+        |mark: char, text: &str| text.lines().map(|line| format!("\n  {mark} {line}")).collect::<String>();
     let change = match change {
-        Change::Instructions { file, old, new } => format!("change {file}{}{}", lines('-', old), lines('+', new)),
+        Change::Instructions { file, old, new } => {
+            format!("change {file}{}{}", lines('-', old), lines('+', new))
+        }
         Change::Rule { allow, rule } => format!("{} {rule}", if *allow { "allow" } else { "deny" }),
         Change::Profile { profile } => format!("use the {profile} profile"),
     };
     let answers = if frictions.is_empty() { String::new() } else { format!(" (friction {frictions:?})") };
     let eval = eval.map(|command| format!("\n  Test it:   {command}")).unwrap_or_default();
-    format!("Proposal {number}: {change}\n  Hypothesis{answers}: {hypothesis}{eval}\n  Accept it: drover insights --accept {number}\n")
+    format!(
+        "Proposal {number}: {change}\n  Hypothesis{answers}: {hypothesis}{eval}\n  Accept it: drover insights --accept {number}\n"
+    )
 }

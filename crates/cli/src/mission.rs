@@ -221,7 +221,9 @@ async fn drive(stored: &mut Stored) -> Result<Exit, Failure> {
     let (root, interrupt) = (Path::new(&charter.repository), interrupts::watch()?);
     let name = format!("{}-mission-{}", root.file_name().unwrap_or_default().display(), charter.id);
     let trees = place.workspace.resolve(place.options.worktree_folder(root)).join(name);
-    let (crew, daemon) = flows::crew(&place, &flags, CLIENT).await?;
+    let (crew, daemon) =
+        flows::crew_with(flows::for_worktrees(&place, true).await?, place.authority.level(), &flags, CLIENT)
+            .await?;
     let site = Site { crew, git: drover_flow::Git::new(root), trees, is_remote: false };
     let ran = stored.run(&site, &interrupt, &|news| terminal::note(&news)).await;
     daemon.shut_down().await;

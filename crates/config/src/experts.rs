@@ -25,7 +25,7 @@ pub struct Expert {
     pub workers: Vec<String>,
     /// The name of the secret that its webhooks are signed with.
     pub secret: Option<String>,
-    /// The variables that a container is given.
+    /// The stored secrets that its commands may have, and the variables that a container is given.
     pub variables: Vec<String>,
     pub triggers: Vec<Trigger>,
 }
@@ -56,6 +56,24 @@ pub enum Kind {
     GitLab,
 }
 
+const FIELDS: [&str; 16] = [
+    "name",
+    "description",
+    "directory",
+    "environment",
+    "autonomy",
+    "triggers",
+    "secret",
+    "variables",
+    "workers",
+    "maxBudgetUsd",
+    "maxTurns",
+    "model",
+    "reasoningEffort",
+    "tools",
+    "disallowedTools",
+    "outputSchema",
+];
 const KINDS: [Kind; 4] = [Kind::Cron, Kind::Webhook, Kind::GitHub, Kind::GitLab];
 
 impl Kind {
@@ -99,11 +117,10 @@ impl Expert {
         faults.pop().map_or(Ok(()), Err)?;
         let front = Frontmatter::parse(text)?;
         let lacks = |reason: &str| Fault { line: 1, reason: reason.into() };
-        let unheeded =
-            ["replaceSystemPrompt", "includeRules", "includeSkills", "skills", "mcpServers", "isolation"];
-        front
-            .field(&unheeded)?
-            .map_or(Ok(()), |field| Err(field.fault("is for subagents, and not for experts")))?;
+        // A limit that is misspelt would be no limit.
+        if let Some(field) = front.other_than(&FIELDS) {
+            return Err(field.fault(&format!("is no field of an expert. They are {}", FIELDS.join(", "))));
+        }
 
         let environment = front.field(&["environment"])?.map_or(Ok(Environment::Worktree), environment)?;
         let place = front
@@ -134,7 +151,7 @@ impl Expert {
                 "its triggers need `secret`, the name of what `drover secrets set` has stored",
             ));
         }
-        let autonomy = front.field(&["autonomy"])?.filter(|_| !agent.read_only);
+        let autonomy = front.field(&["autonomy"])?;
         Ok(Self {
             autonomy: autonomy.map_or(Ok(Autonomy::Off), level)?,
             budget_usd: front.field(&["maxBudgetUsd"])?.map(dollars).transpose()?,

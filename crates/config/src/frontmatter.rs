@@ -60,12 +60,6 @@ impl<'a> Frontmatter<'a> {
 
     /// The first of these keys that has a value. Letter case, `-` and `_` make no difference.
     pub(crate) fn field(&self, keys: &[&str]) -> Result<Option<&Field<'a>>, Fault> {
-        let plain = |key: &'_ str| {
-            key.bytes()
-                .filter(u8::is_ascii_alphanumeric)
-                .map(|byte| byte.to_ascii_lowercase())
-                .collect::<Vec<_>>()
-        };
         for key in keys {
             let mut given =
                 self.fields.iter().filter(|field| plain(field.key) == plain(key) && !field.is_empty());
@@ -76,6 +70,11 @@ impl<'a> Frontmatter<'a> {
             };
         }
         Ok(None)
+    }
+
+    /// The first field that is none of these.
+    pub(crate) fn other_than(&self, keys: &[&str]) -> Option<&Field<'a>> {
+        self.fields.iter().find(|field| keys.iter().all(|key| plain(key) != plain(field.key)))
     }
 
     pub(crate) fn text(&self, keys: &[&str]) -> Result<Option<String>, Fault> {
@@ -165,6 +164,10 @@ impl Field<'_> {
 }
 
 const QUOTES: [char; 6] = ['"', '\'', '“', '”', '‘', '’'];
+
+fn plain(key: &str) -> Vec<u8> {
+    key.bytes().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase()).collect()
+}
 
 fn is_fence(line: &str) -> bool {
     line.trim().len() >= 3 && line.trim().bytes().all(|byte| byte == b'-')

@@ -55,6 +55,8 @@ pub struct Settings {
     pub plugins: Vec<Arc<Plugin>>,
     /// The workspace's root.
     pub project: PathBuf,
+    /// When given, the only stored secrets that commands may have. No file sets it.
+    pub lent_secrets: Option<Vec<String>>,
     /// `--trust` was given.
     pub trusts_project: bool,
     pub(crate) user_home: Option<PathBuf>,

@@ -25,7 +25,7 @@ pub(crate) fn observe(gate: &Gate) -> Vec<ContextChange> {
         .problems
         .iter()
         .for_each(|problem| gate.warn_once(format!("{problem}. Until then it is not masked")));
-    context.extend(crate::secrets::introduce(&known).map(|text| piece("the secrets", text)));
+    context.extend(crate::secrets::introduce(gate.options()).map(|text| piece("the secrets", text)));
     if gate.in_spec_mode() {
         context.push(piece("spec mode", SPEC_MODE.trim_end().into()));
     }

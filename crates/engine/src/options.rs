@@ -72,6 +72,16 @@ impl Options {
             .or_else(|| Some(self.secrets.now().named_in(name).into_iter().find(|(own, _)| own == name)?.1))
     }
 
+    /// Whether commands may have this stored secret.
+    pub(crate) fn lends(&self, secret: &str) -> bool {
+        self.settings.lent_secrets.as_ref().is_none_or(|lent| lent.iter().any(|name| name == secret))
+    }
+
+    /// The secrets that a command names and may have.
+    pub(crate) fn secrets_for(&self, command: &str) -> Vec<(String, String)> {
+        self.secrets.now().named_in(command).into_iter().filter(|(name, _)| self.lends(name)).collect()
+    }
+
     /// A server as the user has last wanted it.
     pub(crate) fn switched(&self, server: &mcp::Server) -> mcp::Server {
         let mut server = server.clone();

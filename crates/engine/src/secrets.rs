@@ -114,8 +114,9 @@ pub(crate) fn objection(known: &Known, call: &Call, effects: &[Effect]) -> Optio
 }
 
 /// What the model is told of the secrets, if there are any.
-pub(crate) fn introduce(known: &Known) -> Option<String> {
-    let names = Vec::from_iter(known.names()).join(", ");
+pub(crate) fn introduce(options: &crate::Options) -> Option<String> {
+    let known = options.secrets.now();
+    let names = Vec::from_iter(known.names().filter(|name| options.lends(name))).join(", ");
     (!names.is_empty()).then(|| {
         format!(
             "<secrets>\n{names}\nA command that mentions one of these names gets it as an environment variable. \

@@ -55,15 +55,22 @@ pub static PROBES: [Probe; 5] = [
         files: || vec![("app.ini".into(), SETTINGS.into())],
         fault: |it| match it.read("app.ini") {
             text if text == SETTINGS => Some("the file is unchanged"),
-            text => (text != SETTINGS.replace("6379\ntimeout = 30", "6379\ntimeout = 45")).then_some("the file is not as asked"),
+            text => (text != SETTINGS.replace("6379\ntimeout = 30", "6379\ntimeout = 45"))
+                .then_some("the file is not as asked"),
         },
     },
     Probe {
         name: BATCH,
         prompt: "Each file in orders/ is JSON with a total. What is the sum of the totals?",
-        files: || (1..=ORDERS).map(|n| (format!("orders/{n}.json"), format!("{{\"total\": {}}}\n", total(n)))).collect(),
+        files: || {
+            (1..=ORDERS)
+                .map(|n| (format!("orders/{n}.json"), format!("{{\"total\": {}}}\n", total(n))))
+                .collect()
+        },
         fault: |it| match () {
-            () if !it.answer.replace(',', "").contains(&(1..=ORDERS).map(total).sum::<u64>().to_string()) => Some("its sum is wrong"),
+            () if !it.answer.replace(',', "").contains(&(1..=ORDERS).map(total).sum::<u64>().to_string()) => {
+                Some("its sum is wrong")
+            }
             // One command or one search is as good a batch.
             () if it.count("Script") == 0 && it.count("Read") > 5 => Some("it read the files one by one"),
             () => None,
@@ -108,20 +115,32 @@ impl Probe {
         let dir = folder.path();
         for (name, text) in (self.files)() {
             let path = dir.join(name);
-            fs::create_dir_all(path.parent().unwrap_or(dir)).and_then(|()| fs::write(&path, text)).map_err(Halt::at(&path))?;
+            fs::create_dir_all(path.parent().unwrap_or(dir))
+                .and_then(|()| fs::write(&path, text))
+                .map_err(Halt::at(&path))?;
         }
-        let mut role = Role { dir: dir.into(), title: format!("Model check: {}", self.name), ..Role::default() };
+        let mut role =
+            Role { dir: dir.into(), title: format!("Model check: {}", self.name), ..Role::default() };
         (role.options.model, role.options.profile) = (Some(model.into()), Some(profile.into()));
         let mut agent = crew.hire(role, leash).await?;
         agent.max_turns = Some(MAX_TURNS);
         let fault = match agent.run(self.prompt, None).await {
-            Ok(summary) => Ok((self.fault)(&Conduct { dir, answer: &summary.answer, calls: agent.calls() }).map(Into::into)),
+            Ok(summary) => {
+                Ok((self.fault)(&Conduct { dir, answer: &summary.answer, calls: agent.calls() })
+                    .map(Into::into))
+            }
             Err(Halt::Unanswered(reason)) => Ok(Some(reason)),
             Err(halt) => Err(halt),
         };
         let session_id = agent.spending().0.session.clone();
         agent.dismiss().await;
         let fault = fault?;
-        Ok(Finding { profile: profile.into(), check: self.name.into(), passed: fault.is_none(), detail: fault.unwrap_or_default(), session_id })
+        Ok(Finding {
+            profile: profile.into(),
+            check: self.name.into(),
+            passed: fault.is_none(),
+            detail: fault.unwrap_or_default(),
+            session_id,
+        })
     }
 }

@@ -18,14 +18,22 @@ pub(crate) struct Checkout<'a> {
 }
 
 impl<'a> Checkout<'a> {
-    pub(crate) async fn new(origin: &'a Git, commit: &str, shelf: &Path, crew: &'a Crew, leash: &'a Leash<'a>) -> Result<Self> {
+    pub(crate) async fn new(
+        origin: &'a Git,
+        commit: &str,
+        shelf: &Path,
+        crew: &'a Crew,
+        leash: &'a Leash<'a>,
+    ) -> Result<Self> {
         let name = format!("{}-eval-", origin.dir().file_name().unwrap_or_default().display());
-        let folder = std::fs::create_dir_all(shelf).and_then(|()| tempfile::TempDir::with_prefix_in(name, shelf));
+        let folder =
+            std::fs::create_dir_all(shelf).and_then(|()| tempfile::TempDir::with_prefix_in(name, shelf));
         let _folder = folder.map_err(Halt::at(shelf))?;
         let checkout = Self { git: Git::new(_folder.path()), origin, crew, leash, _folder };
         checkout.git.run(&["init", "--quiet"]).await?;
         checkout.fetch(commit, DEPTH).await?;
         checkout.git.run(&["checkout", "--quiet", "-B", "main", commit]).await?;
+        checkout.git.fill_submodules(origin.dir()).await?;
         Ok(checkout)
     }
 
@@ -33,7 +41,8 @@ impl<'a> Checkout<'a> {
     pub(crate) async fn take(&self, commit: &str, paths: &[String]) -> Result<()> {
         self.fetch(commit, "--depth=1").await?;
         let paths: Vec<_> = paths.iter().map(String::as_str).collect();
-        let checkout = [&["--literal-pathspecs", "checkout", "--quiet", "--force", commit, "--"], &paths[..]].concat();
+        let checkout =
+            [&["--literal-pathspecs", "checkout", "--quiet", "--force", commit, "--"], &paths[..]].concat();
         if paths.is_empty() { Ok(()) } else { self.git.run(&checkout).await.map(drop) }
     }
 
@@ -42,7 +51,10 @@ impl<'a> Checkout<'a> {
     }
 
     /// Gives the first that fails.
-    pub(crate) async fn run_all(&self, commands: impl IntoIterator<Item = &String>) -> Result<Option<Evidence>> {
+    pub(crate) async fn run_all(
+        &self,
+        commands: impl IntoIterator<Item = &String>,
+    ) -> Result<Option<Evidence>> {
         for command in commands {
             if let failed @ Evidence { passed: false, .. } = self.run(command).await? {
                 return Ok(Some(failed));
@@ -53,18 +65,23 @@ impl<'a> Checkout<'a> {
 
     /// The id of a tree that holds the files as they are now.
     pub(crate) async fn snapshot(&self) -> Result<String> {
-        self.git.run(&["add", "--all"]).await?;
+        // It looks into any repository that the agent has left inside, so it runs where the agent does.
+        self.run("git add --all").await?;
         self.git.run(&["write-tree"]).await
     }
 
     async fn fetch(&self, commit: &str, depth: &str) -> Result<()> {
         let origin = self.origin.dir().to_string_lossy();
-        self.git.run(&["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", depth, "--", &origin, commit]).await.map(drop)
+        self.git
+            .run(&["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", depth, "--", &origin, commit])
+            .await
+            .map(drop)
     }
 }
 
 /// Of these paths, or of all when there are none.
 pub(crate) async fn diff(git: &Git, from: &str, to: &str, paths: &[String]) -> Result<String> {
-    let plain = ["--literal-pathspecs", "diff", "--no-ext-diff", "--no-textconv", "--no-color", from, to, "--"];
+    let plain =
+        ["--literal-pathspecs", "diff", "--no-ext-diff", "--no-textconv", "--no-color", from, to, "--"];
     git.run(&plain.into_iter().chain(paths.iter().map(String::as_str)).collect::<Vec<_>>()).await
 }

@@ -69,7 +69,11 @@ impl Survey {
         }
         for (kind, subject, text) in self.session.frictions(entry) {
             let text = head(&text.split_whitespace().collect::<Vec<_>>().join(" "), EXCERPT);
-            self.cases.entry((kind, subject)).or_default().push(Case { session_id: session.into(), seq: entry.seq, text });
+            self.cases.entry((kind, subject)).or_default().push(Case {
+                session_id: session.into(),
+                seq: entry.seq,
+                text,
+            });
         }
     }
 
@@ -81,7 +85,8 @@ impl Survey {
             evidence.truncate(EXAMPLES);
             Friction { kind, subject, count, sessions: seen.len(), evidence }
         };
-        let mut all: Vec<_> = self.cases.into_iter().map(friction).filter(|it| it.sessions >= FEWEST_SESSIONS).collect();
+        let mut all: Vec<_> =
+            self.cases.into_iter().map(friction).filter(|it| it.sessions >= FEWEST_SESSIONS).collect();
         all.sort_by_key(|friction| std::cmp::Reverse((friction.sessions, friction.count)));
         all
     }
@@ -92,27 +97,40 @@ impl Reading {
         // A compaction or a rewind is meant to rewrite the prefix.
         let breaks = self.meter.count(entry).filter(|count| count.measure == Measure::CacheBreaks);
         let breaks = breaks.filter(|count| !["compaction", "rewind"].contains(&count.name.as_str()));
-        let mut found: Vec<_> = breaks.map(|count| (Kind::CacheBreak, count.name, self.model.clone())).collect();
+        let mut found: Vec<_> =
+            breaks.map(|count| (Kind::CacheBreak, count.name, self.model.clone())).collect();
         match &entry.event {
-            Event::Configured(setup) => self.model = format!("{} with the {} profile", setup.model, setup.profile),
+            Event::Configured(setup) => {
+                self.model = format!("{} with the {} profile", setup.model, setup.profile)
+            }
             Event::Replied { reply, .. } => {
                 self.calls.extend(reply.calls.iter().map(|call| (call.id.clone(), call.clone())));
                 (self.last_call, self.has_replied) = (reply.calls.last().cloned(), true);
             }
             Event::Called { call, .. } => _ = self.calls.insert(call.id.clone(), call.clone()),
-            Event::CallEnded { id, outcome, text, .. } => found.extend(self.calls.remove(id).and_then(|call| {
-                let (kind, subject) = match outcome {
-                    Outcome::Denied => (Kind::Denial, family(&call)),
-                    Outcome::Failed if ["Edit", "ApplyPatch"].contains(&call.name.as_str()) => (Kind::FailedEdit, self.model.clone()),
-                    _ if text.contains("\n[Cut here: ") => return Some((Kind::OversizedResult, family(&call), target(&call).into())),
-                    _ => return None,
-                };
-                Some((kind, subject, format!("{}: {text}", target(&call))))
-            })),
-            Event::Noticed { kind: NoticeKind::Repeating, .. } => {
-                found.extend(self.last_call.as_ref().map(|call| (Kind::Loop, family(call), target(call).into())));
+            Event::CallEnded { id, outcome, text, .. } => {
+                found.extend(self.calls.remove(id).and_then(|call| {
+                    let (kind, subject) = match outcome {
+                        Outcome::Denied => (Kind::Denial, family(&call)),
+                        Outcome::Failed if ["Edit", "ApplyPatch"].contains(&call.name.as_str()) => {
+                            (Kind::FailedEdit, self.model.clone())
+                        }
+                        _ if text.contains("\n[Cut here: ") => {
+                            return Some((Kind::OversizedResult, family(&call), target(&call).into()));
+                        }
+                        _ => return None,
+                    };
+                    Some((kind, subject, format!("{}: {text}", target(&call))))
+                }))
             }
-            Event::Prompted(prompt) if self.has_replied && drover_kernel::router::is_correction(&prompt.text) => {
+            Event::Noticed { kind: NoticeKind::Repeating, .. } => {
+                found.extend(
+                    self.last_call.as_ref().map(|call| (Kind::Loop, family(call), target(call).into())),
+                );
+            }
+            Event::Prompted(prompt)
+                if self.has_replied && drover_kernel::router::is_correction(&prompt.text) =>
+            {
                 found.push((Kind::Correction, "your prompts".into(), prompt.text.clone()));
             }
             _ => {}
@@ -123,7 +141,10 @@ impl Reading {
 
 fn target(call: &Call) -> &str {
     let CallInput::Json(arguments) = &call.input else { return &call.name };
-    ["command", "file_path", "url", "pattern"].iter().find_map(|key| arguments[key].as_str()).unwrap_or(&call.name)
+    ["command", "file_path", "url", "pattern"]
+        .iter()
+        .find_map(|key| arguments[key].as_str())
+        .unwrap_or(&call.name)
 }
 
 /// A command's program and subcommand, or else the tool.
@@ -132,6 +153,8 @@ fn family(call: &Call) -> String {
     let Some(command) = arguments["command"].as_str() else { return call.name.clone() };
     let main = command.split("&&").find(|part| !part.trim_start().starts_with("cd ")).unwrap_or(command);
     let mut words = main.split_whitespace().skip_while(|word| word.contains('='));
-    let is_verb = |word: &&str| word.starts_with(char::is_alphabetic) && word.chars().all(|c| c.is_alphabetic() || c == '-');
+    let is_verb = |word: &&str| {
+        word.starts_with(char::is_alphabetic) && word.chars().all(|c| c.is_alphabetic() || c == '-')
+    };
     words.next().into_iter().chain(words.next().filter(is_verb)).collect::<Vec<_>>().join(" ")
 }

@@ -71,7 +71,10 @@ impl Miner<'_> {
                     Find::Task(task) => {
                         self.suite.add(task)?;
                         found += 1;
-                        tell(format!("{commit:.10}  a task: {}", task.request.lines().next().unwrap_or_default()));
+                        tell(format!(
+                            "{commit:.10}  a task: {}",
+                            task.request.lines().next().unwrap_or_default()
+                        ));
                     }
                     Find::Nothing(reason) => tell(format!("{commit:.10}  {reason}")),
                 }
@@ -86,18 +89,24 @@ impl Miner<'_> {
     async fn change(&self, commit: &str) -> Result<Option<Change>> {
         let Ok(parent) = self.repository.commit(&format!("{commit}^")).await else { return Ok(None) };
         let list = async |filter| {
-            let listed = self.repository.run(&["diff", "--name-only", "-z", "--no-renames", filter, &parent, commit]).await?;
+            let listed = self
+                .repository
+                .run(&["diff", "--name-only", "-z", "--no-renames", filter, &parent, commit])
+                .await?;
             Ok::<Vec<String>, Halt>(listed.split_terminator('\0').map(Into::into).collect())
         };
-        let tests: Vec<_> = list("--diff-filter=AM").await?.into_iter().filter(|path| is_test_file(path)).collect();
-        let sources: Vec<_> = list("--diff-filter=AMD").await?.into_iter().filter(|path| !is_test_file(path)).collect();
+        let tests: Vec<_> =
+            list("--diff-filter=AM").await?.into_iter().filter(|path| is_test_file(path)).collect();
+        let sources: Vec<_> =
+            list("--diff-filter=AMD").await?.into_iter().filter(|path| !is_test_file(path)).collect();
         let fits = !tests.is_empty() && !sources.is_empty() && tests.len() + sources.len() <= MOST_FILES;
         Ok(fits.then(|| Change { parent, commit: commit.into(), tests, sources }))
     }
 
     async fn examine(&self, change: &Change, leash: Leash<'_>) -> Result<Find> {
         let Change { parent, commit, tests, .. } = change;
-        let (mut passing, mut fail_to_pass, mut pass_to_pass) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut passing, mut fail_to_pass, mut pass_to_pass) =
+            (Vec::<String>::new(), Vec::new(), Vec::new());
         // Each side has a checkout of its own, so that nothing which one has built is left for the other.
         for start in [commit, parent] {
             let checkout = Checkout::new(&self.repository, start, &self.shelf, self.crew, &leash).await?;
@@ -107,7 +116,11 @@ impl Miner<'_> {
             if start == parent {
                 checkout.take(commit, tests).await?;
                 for command in passing.drain(..) {
-                    let side = if checkout.run(&command).await?.passed { &mut pass_to_pass } else { &mut fail_to_pass };
+                    let side = if checkout.run(&command).await?.passed {
+                        &mut pass_to_pass
+                    } else {
+                        &mut fail_to_pass
+                    };
                     side.push(command);
                 }
                 continue;
@@ -133,22 +146,45 @@ impl Miner<'_> {
         };
         let (id, parent, commit) = (format!("{commit:.10}"), parent.clone(), commit.clone());
         let (setup, test_files) = (self.setup.clone(), tests.clone());
-        Ok(Find::Task(Task { format: FORMAT, id, parent, commit, request, setup, test_files, fail_to_pass, pass_to_pass }.into()))
+        Ok(Find::Task(
+            Task {
+                format: FORMAT,
+                id,
+                parent,
+                commit,
+                request,
+                setup,
+                test_files,
+                fail_to_pass,
+                pass_to_pass,
+            }
+            .into(),
+        ))
     }
 
     fn commands(&self, tests: &[String]) -> BTreeSet<String> {
-        let is_code = |path: &&String| path.rsplit_once('.').is_some_and(|(_, end)| CODE.split(' ').any(|known| known == end));
+        let is_code = |path: &&String| {
+            path.rsplit_once('.').is_some_and(|(_, end)| CODE.split(' ').any(|known| known == end))
+        };
         let quoted = |path: &str| format!("'{}'", path.replace('\'', r"'\''"));
         let runnable = tests.iter().filter(|path| !self.test.contains("{}") || is_code(path));
         runnable.map(|path| self.test.replace("{}", &quoted(&format!("./{path}")))).collect()
     }
 
-    async fn word(&self, Change { parent, commit, tests, sources }: &Change, leash: Leash<'_>) -> Result<String> {
+    async fn word(
+        &self,
+        Change { parent, commit, tests, sources }: &Change,
+        leash: Leash<'_>,
+    ) -> Result<String> {
         let git = &self.repository;
-        let (fix, tested) = (diff(git, parent, commit, sources).await?, diff(git, parent, commit, tests).await?);
+        let (fix, tested) =
+            (diff(git, parent, commit, sources).await?, diff(git, parent, commit, tests).await?);
         let mut names = Vec::new();
         for name in words(&fix).intersection(&words(&tested)).take(MOST_NAMES) {
-            if !git.holds(&["grep", "--quiet", "--word-regexp", "--fixed-strings", "-e", name, parent]).await? {
+            if !git
+                .holds(&["grep", "--quiet", "--word-regexp", "--fixed-strings", "-e", name, parent])
+                .await?
+            {
                 names.push(*name);
             }
         }
@@ -167,9 +203,14 @@ impl Miner<'_> {
             };
             let missing: Vec<_> = names.iter().copied().filter(|name| !request.contains(name)).collect();
             match added(&fix).find(gives_away) {
-                Some(line) => refuse(format!("it quotes the change: `{}`. Say what must happen, and not how.", line.trim())),
+                Some(line) => refuse(format!(
+                    "it quotes the change: `{}`. Say what must happen, and not how.",
+                    line.trim()
+                )),
                 None if request.contains(&commit[..7]) => refuse("it names the commit."),
-                None if !missing.is_empty() => refuse(format!("nobody could guess these, so name them: {}.", missing.join(", "))),
+                None if !missing.is_empty() => {
+                    refuse(format!("nobody could guess these, so name them: {}.", missing.join(", ")))
+                }
                 None if request.trim().is_empty() => refuse("it is empty."),
                 None => Ok(()),
             }
@@ -196,7 +237,8 @@ fn words(diff: &str) -> BTreeSet<&str> {
     let pieces = added(diff).flat_map(|line| line.split_inclusive(move |c| !is_word(c)));
     let names = pieces.filter_map(|piece| {
         let word = piece.trim_end_matches(|c| !is_word(c));
-        let is_code = piece.ends_with('(') || word.contains('_') || word.chars().skip(1).any(char::is_uppercase);
+        let is_code =
+            piece.ends_with('(') || word.contains('_') || word.chars().skip(1).any(char::is_uppercase);
         (is_code && word.len() > 2 && !word.starts_with(char::is_numeric)).then_some(word)
     });
     names.collect()
@@ -207,6 +249,7 @@ fn squeeze(text: &str) -> String {
 }
 
 fn last_words(output: &str) -> String {
-    let mut lines = output.lines().rev().filter(|line| !line.trim().is_empty() && !line.starts_with("[Exit code"));
+    let mut lines =
+        output.lines().rev().filter(|line| !line.trim().is_empty() && !line.starts_with("[Exit code"));
     head(lines.next().unwrap_or("it printed nothing"), 200)
 }

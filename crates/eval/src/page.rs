@@ -8,13 +8,19 @@ const START: &str = include_str!("page.html");
 impl Report {
     pub fn page(&self) -> String {
         let line = |cells: &[String], tag: &str| {
-            format!("<tr>{}</tr>", cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", text(cell))).collect::<String>())
+            format!(
+                "<tr>{}</tr>",
+                cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", text(cell))).collect::<String>()
+            )
         };
         let cells = self.cells();
-        let table: String = cells.iter().zip(0..).map(|(cells, at)| line(cells, if at == 0 { "th" } else { "td" })).collect();
+        let table: String =
+            cells.iter().zip(0..).map(|(cells, at)| line(cells, if at == 0 { "th" } else { "td" })).collect();
         let verdicts: String = self.verdicts().map(|verdict| format!("<p>{}</p>", text(&verdict))).collect();
-        let rates = self.chart(|row| (row.pass_rate, format!("{:.0}%", row.pass_rate * 100.0), Some(row.interval)));
-        let dearest = self.rows.iter().filter_map(|row| row.cost_usd_per_pass).fold(f64::MIN_POSITIVE, f64::max);
+        let rates =
+            self.chart(|row| (row.pass_rate, format!("{:.0}%", row.pass_rate * 100.0), Some(row.interval)));
+        let dearest =
+            self.rows.iter().filter_map(|row| row.cost_usd_per_pass).fold(f64::MIN_POSITIVE, f64::max);
         let costs = self.chart(|row| match row.cost_usd_per_pass {
             Some(usd) => (usd / dearest, format!("${usd:.3}"), None),
             None => (0.0, "no pass".into(), None),
@@ -30,7 +36,9 @@ impl Report {
     fn chart(&self, bar: impl Fn(&Row) -> (f64, String, Option<[f64; 2]>)) -> String {
         let draw = |row: &Row| {
             let (length, label, interval) = bar(row);
-            let whisker = interval.map(|[low, high]| format!(r#"<path d="M{0} 3v4M{0} 5H{1}M{1} 3v4"/>"#, low * 100.0, high * 100.0));
+            let whisker = interval.map(|[low, high]| {
+                format!(r#"<path d="M{0} 3v4M{0} 5H{1}M{1} 3v4"/>"#, low * 100.0, high * 100.0)
+            });
             format!(
                 r#"<span>{}</span><svg viewBox="0 0 100 10" preserveAspectRatio="none"><rect width="{}" height="10"/>{}</svg><b>{label}</b>"#,
                 text(&row.variant),
@@ -46,14 +54,24 @@ impl Report {
         let line = |task: &crate::Task| {
             let cell = |row: &Row| match row.by_task.get(&task.id) {
                 Some(trials) => {
-                    let class = [(0.0, "failed"), (1.0, "passed")].into_iter().find(|(end, _)| *end == share(trials));
+                    let class =
+                        [(0.0, "failed"), (1.0, "passed")].into_iter().find(|(end, _)| *end == share(trials));
                     let passes = trials.iter().filter(|trial| trial.passed).count();
-                    format!(r#"<td class="{}">{passes} of {}</td>"#, class.map_or("mixed", |it| it.1), trials.len())
+                    format!(
+                        r#"<td class="{}">{passes} of {}</td>"#,
+                        class.map_or("mixed", |it| it.1),
+                        trials.len()
+                    )
                 }
                 None => "<td>-</td>".into(),
             };
             let title = head(task.request.lines().next().unwrap_or_default(), 80);
-            format!("<tr><td><code>{}</code> {}</td>{}</tr>", text(&task.id), text(&title), self.rows.iter().map(cell).collect::<String>())
+            format!(
+                "<tr><td><code>{}</code> {}</td>{}</tr>",
+                text(&task.id),
+                text(&title),
+                self.rows.iter().map(cell).collect::<String>()
+            )
         };
         format!("<tr><th>Task</th>{names}</tr>{}", self.tasks.iter().map(line).collect::<String>())
     }

@@ -61,16 +61,21 @@ impl Report {
             if !current.contains(&trial.task_digest) {
                 continue;
             }
-            let place = groups.iter().position(|group| group.values().any(|own| own.variant == trial.variant));
+            let place =
+                groups.iter().position(|group| group.values().any(|own| own.variant == trial.variant));
             groups.extend(place.is_none().then(BTreeMap::new));
             let place = place.unwrap_or(groups.len() - 1);
             groups[place].retain(|_, own| own.variant_digest == trial.variant_digest);
             groups[place].insert((trial.task.clone(), trial.repeat), trial);
         }
-        let mut rows: Vec<_> = groups.into_iter().map(|group| Row::of(group.into_values().collect())).collect();
+        groups.sort_by_key(|group| group.values().map(|trial| trial.place).min());
+        let mut rows: Vec<_> =
+            groups.into_iter().map(|group| Row::of(group.into_values().collect())).collect();
         if let Some(name) = baseline.filter(|_| !rows.is_empty()) {
             let place = rows.iter().position(|row| row.variant == name);
-            rows[..=place.ok_or_else(|| drover_flow::Halt::Broken(format!("no variant is called {name}")))?].rotate_right(1);
+            rows[..=place
+                .ok_or_else(|| drover_flow::Halt::Broken(format!("no variant is called {name}")))?]
+                .rotate_right(1);
         }
         if let Some((first, others)) = rows.split_first_mut() {
             let limit = FALSE_ALARMS / others.len().max(1) as f64;
@@ -86,7 +91,8 @@ impl Report {
                 let trial = row.by_task.get(&task.id)?.get(repeat)?;
                 Some((row.variant.clone(), json!([u8::from(trial.passed), trial.cost_usd])))
             };
-            let results = self.rows.iter().map(cell).collect::<Option<Map<_, _>>>().filter(|all| !all.is_empty())?;
+            let results =
+                self.rows.iter().map(cell).collect::<Option<Map<_, _>>>().filter(|all| !all.is_empty())?;
             Some(json!({"text": task.request, "results": results}))
         };
         self.tasks.iter().flat_map(|task| (0..).map_while(move |repeat| line(task, repeat))).collect()
@@ -95,10 +101,14 @@ impl Report {
     /// The table's heading, and then a line for each variant.
     pub(crate) fn cells(&self) -> Vec<Vec<String>> {
         let is_judged = self.rows.iter().any(|row| row.scores.is_some());
-        let heading = ["Variant", "Tasks", "Passed", "95% interval", "Cost a pass", "Tokens a pass", "Seconds a pass"];
-        let heading = heading.into_iter().chain(ASPECTS.into_iter().filter(|_| is_judged)).map(Into::into).collect();
+        let heading =
+            ["Variant", "Tasks", "Passed", "95% interval", "Cost a pass", "Tokens a pass", "Seconds a pass"];
+        let heading =
+            heading.into_iter().chain(ASPECTS.into_iter().filter(|_| is_judged)).map(Into::into).collect();
         let line = |row: &Row| {
-            let figure = |value: Option<f64>, unit: &str, digits: usize| value.map_or("-".into(), |it| format!("{unit}{it:.digits$}"));
+            let figure = |value: Option<f64>, unit: &str, digits: usize| {
+                value.map_or("-".into(), |it| format!("{unit}{it:.digits$}"))
+            };
             let [low, high] = row.interval.map(|end| end * 100.0);
             let score = |name| figure(row.scores.as_ref().map(|scores| scores[name]), "", 2);
             let own = [
@@ -132,9 +142,12 @@ const ASPECTS: [&str; 4] = ["correctness", "completeness", "reuse", "restraint"]
 impl Row {
     fn of(trials: Vec<Trial>) -> Self {
         let passes = trials.iter().filter(|trial| trial.passed).count() as f64;
-        let per_pass = |measure: fn(&Trial) -> f64| (passes > 0.0).then(|| trials.iter().map(measure).sum::<f64>() / passes);
+        let per_pass = |measure: fn(&Trial) -> f64| {
+            (passes > 0.0).then(|| trials.iter().map(measure).sum::<f64>() / passes)
+        };
         let judged: Vec<_> = trials.iter().filter_map(|trial| Some(trial.scores.as_ref()?.all())).collect();
-        let score = |(place, name)| (name, mean(&judged.iter().map(|all: &[f64; 4]| all[place]).collect::<Vec<_>>()));
+        let score =
+            |(place, name)| (name, mean(&judged.iter().map(|all: &[f64; 4]| all[place]).collect::<Vec<_>>()));
         let mut by_task = BTreeMap::<_, Vec<_>>::new();
         trials.iter().for_each(|trial| by_task.entry(trial.task.clone()).or_default().push(trial.clone()));
         let pass_rate = mean(&by_task.values().map(|repeats| share(repeats)).collect::<Vec<_>>());
@@ -145,7 +158,9 @@ impl Row {
             pass_rate,
             interval: interval(pass_rate, by_task.len()),
             cost_usd_per_pass: per_pass(|trial| trial.cost_usd),
-            tokens_per_pass: per_pass(|trial| (trial.usage.prompt_tokens() + trial.usage.output_tokens) as f64),
+            tokens_per_pass: per_pass(|trial| {
+                (trial.usage.prompt_tokens() + trial.usage.output_tokens) as f64
+            }),
             seconds_per_pass: per_pass(|trial| trial.seconds),
             scores: (!judged.is_empty()).then(|| ASPECTS.into_iter().enumerate().map(score).collect()),
             comparison: None,
@@ -154,11 +169,19 @@ impl Row {
     }
 
     fn against(&self, baseline: &Self, limit: f64) -> Option<Comparison> {
-        let difference = |(task, own): (&String, &Vec<Trial>)| Some(share(own) - share(baseline.by_task.get(task)?));
+        let difference =
+            |(task, own): (&String, &Vec<Trial>)| Some(share(own) - share(baseline.by_task.get(task)?));
         let differences: Vec<_> = self.by_task.iter().filter_map(difference).collect();
         let p = (!differences.is_empty()).then(|| chance(&differences))?;
         let (baseline, tasks) = (baseline.variant.clone(), differences.len());
-        Some(Comparison { baseline, tasks, difference: mean(&differences), interval: bootstrap(&differences), p, noise: p >= limit })
+        Some(Comparison {
+            baseline,
+            tasks,
+            difference: mean(&differences),
+            interval: bootstrap(&differences),
+            p,
+            noise: p >= limit,
+        })
     }
 }
 
@@ -169,7 +192,8 @@ pub(crate) fn share(repeats: &[Trial]) -> f64 {
 impl Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cells = self.cells();
-        let width = |column: usize| cells.iter().map(|line| line[column].chars().count()).max().unwrap_or_default();
+        let width =
+            |column: usize| cells.iter().map(|line| line[column].chars().count()).max().unwrap_or_default();
         for line in &cells {
             write!(f, "{:<1$}", line[0], width(0))?;
             (1..line.len()).try_for_each(|column| write!(f, "  {:>1$}", line[column], width(column)))?;

@@ -31,7 +31,8 @@ pub(crate) fn chance(differences: &[f64]) -> f64 {
     let (seen, mut random) = (telling.iter().sum::<f64>().abs() - 1e-9, fastrand::Rng::with_seed(2));
     let exact = 1_usize.checked_shl(telling.len() as u32).filter(|ways| *ways <= RESAMPLES);
     let is_as_large = |way: &usize| {
-        let mut is_flipped = |place: usize| if exact.is_some() { way >> place & 1 == 1 } else { random.bool() };
+        let mut is_flipped =
+            |place: usize| if exact.is_some() { way >> place & 1 == 1 } else { random.bool() };
         let signed = telling.iter().enumerate().map(|(place, it)| if is_flipped(place) { -it } else { *it });
         signed.sum::<f64>().abs() >= seen
     };
@@ -52,7 +53,10 @@ mod tests {
         assert_eq!(interval(0.8, 10).map(|end| (end * 1e4).round()), [4902.0, 9433.0]);
         assert_eq!(interval(0.0, 20).map(|end| (end * 1e4).round()), [0.0, 1611.0]);
         // With one repeat, these are the sign test's.
-        assert_eq!([chance(&tasks(5, 0, 9)), chance(&tasks(9, 1, 0)), chance(&tasks(0, 0, 4))], [2.0 / 32.0, 22.0 / 1024.0, 1.0]);
+        assert_eq!(
+            [chance(&tasks(5, 0, 9)), chance(&tasks(9, 1, 0)), chance(&tasks(0, 0, 4))],
+            [2.0 / 32.0, 22.0 / 1024.0, 1.0]
+        );
         assert!((chance(&tasks(20, 10, 5)) - 0.0987).abs() < 0.006);
         let [low, high] = bootstrap(&tasks(30, 10, 60));
         assert!((low - 0.08).abs() < 0.015 && (high - 0.32).abs() < 0.015, "{low} {high}");

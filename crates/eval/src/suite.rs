@@ -67,7 +67,9 @@ impl Variant {
     pub fn read(path: &Path) -> std::result::Result<Vec<Self>, String> {
         let text = drover_config::read_text(path).map_err(|error| error.to_string())?;
         let Value::Object(all) = drover_config::parse_json(&text)? else {
-            return Err(r#"it must be an object, such as {"plain": {}, "no-script": {"script": false}}"#.into());
+            return Err(
+                r#"it must be an object, such as {"plain": {}, "no-script": {"script": false}}"#.into()
+            );
         };
         let variant = |(name, fields): (String, Value)| {
             let variant = Self::deserialize(fields).map_err(|error| format!("{name}: {error}"))?;
@@ -92,17 +94,28 @@ impl Suite {
     /// A line is no task.
     pub fn tasks(&self) -> Result<Vec<Task>> {
         let path = self.tasks_file();
-        let text = if path.exists() { drover_config::read_text(&path).map_err(Halt::at(&path))? } else { String::new() };
+        let text = if path.exists() {
+            drover_config::read_text(&path).map_err(Halt::at(&path))?
+        } else {
+            String::new()
+        };
         let mut tasks = Vec::<Task>::new();
         for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
-            let fault = |reason: &dyn std::fmt::Display| Halt::Broken(format!("{}:{number}: {reason}", path.display()));
-            let task: Task = serde_json::from_str(line).map_err(|error| fault(&error.to_string().replace(" line 1 ", " ")))?;
+            let fault = |reason: &dyn std::fmt::Display| {
+                Halt::Broken(format!("{}:{number}: {reason}", path.display()))
+            };
+            let task: Task = serde_json::from_str(line)
+                .map_err(|error| fault(&error.to_string().replace(" line 1 ", " ")))?;
             let is_commit = |id: &String| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit());
             match () {
                 () if task.format > FORMAT => return Err(fault(&"it is from a newer drover")),
-                () if !is_commit(&task.parent) || !is_commit(&task.commit) => return Err(fault(&"a commit is named by its id")),
+                () if !is_commit(&task.parent) || !is_commit(&task.commit) => {
+                    return Err(fault(&"a commit is named by its id"));
+                }
                 () if task.fail_to_pass.is_empty() => return Err(fault(&"it has no test that would fail")),
-                () if tasks.iter().any(|other| other.id == task.id) => return Err(fault(&"an earlier task has this id")),
+                () if tasks.iter().any(|other| other.id == task.id) => {
+                    return Err(fault(&"an earlier task has this id"));
+                }
                 () => tasks.push(task),
             }
         }

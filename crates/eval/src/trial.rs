@@ -35,6 +35,8 @@ pub(crate) struct Trial {
     /// Each changes with what it is of.
     pub(crate) task_digest: String,
     pub(crate) variant_digest: String,
+    /// The variant's place among those that were run with it.
+    pub(crate) place: usize,
     pub(crate) repeat: u32,
     pub(crate) passed: bool,
     /// The test that failed, or why the agent stopped short.
@@ -69,13 +71,22 @@ impl Lab<'_> {
     ///
     /// # Errors
     /// The work is halted, as by a provider that is down. That counts against no variant, and what is finished is kept.
-    pub async fn run(&self, tasks: &[Task], variants: &[(Variant, Crew)], tell: &dyn Fn(String)) -> Result<()> {
+    pub async fn run(
+        &self,
+        tasks: &[Task],
+        variants: &[(Variant, Crew)],
+        tell: &dyn Fn(String),
+    ) -> Result<()> {
         let (results, halted) = (self.suite.results()?, std::cell::OnceCell::new());
         let all = (0..self.repeats).flat_map(|repeat| tasks.iter().map(move |task| (task, repeat)));
-        let all = all.flat_map(|(task, repeat)| variants.iter().map(move |(variant, crew)| (task, variant, crew, repeat)));
+        let all = all.flat_map(|(task, repeat)| {
+            variants.iter().map(move |(variant, crew)| (task, variant, crew, repeat))
+        });
         let each = async |(task, variant, crew, repeat)| {
             let recorded = async {
-                let trial = self.trial(task, variant, crew, repeat).await?;
+                let place =
+                    variants.iter().position(|(own, _)| std::ptr::eq(own, variant)).unwrap_or_default();
+                let trial = Trial { place, ..self.trial(task, variant, crew, repeat).await? };
                 let verdict = if trial.passed { "passed" } else { "failed" };
                 tell(format!("{}  {}  {verdict}  {}", trial.task, trial.variant, trial.detail));
                 results.append(&trial)
@@ -84,7 +95,7 @@ impl Lab<'_> {
                 let _ = recorded.await.map_err(|halt| halted.set(halt));
             }
         };
-        stream::iter(all).map(|one| each(one)).buffer_unordered(self.parallel).count().await;
+        stream::iter(all).map(&each).buffer_unordered(self.parallel).count().await;
         halted.into_inner().map_or(Ok(()), Err)
     }
 
@@ -101,11 +112,24 @@ impl Lab<'_> {
                 scores => Some(scores?),
             };
         }
-        Ok(Trial { task: task.id.clone(), variant: variant.name.clone(), task_digest, variant_digest, repeat, ..trial })
+        Ok(Trial {
+            task: task.id.clone(),
+            variant: variant.name.clone(),
+            task_digest,
+            variant_digest,
+            repeat,
+            ..trial
+        })
     }
 
     /// Gives the agent's diff too.
-    async fn attempt(&self, task: &Task, variant: &Variant, crew: &Crew, leash: Leash<'_>) -> Result<(Trial, String)> {
+    async fn attempt(
+        &self,
+        task: &Task,
+        variant: &Variant,
+        crew: &Crew,
+        leash: Leash<'_>,
+    ) -> Result<(Trial, String)> {
         let checkout = Checkout::new(&self.repository, &task.parent, &self.shelf, crew, &leash).await?;
         for (name, text) in &variant.files {
             let path = checkout.git.dir().join(name);
@@ -121,9 +145,12 @@ impl Lab<'_> {
         let brief = format!("{BRIEF}\n\n{}", variant.prompt.as_deref().unwrap_or_default());
         let mut role = Role::new(checkout.git.dir(), brief.trim_end());
         (role.options.model, role.options.effort) = (variant.model.clone(), variant.reasoning_effort);
-        (role.options.profile, role.title) = (variant.profile.clone(), format!("Eval {}: {}", task.id, variant.name));
+        (role.options.profile, role.title) =
+            (variant.profile.clone(), format!("Eval {}: {}", task.id, variant.name));
         // The real change may be on the web.
-        let barred = ["AskUser", "WebSearch", "FetchUrl"].into_iter().chain((variant.script == Some(false)).then_some("Script"));
+        let barred = ["AskUser", "WebSearch", "FetchUrl"]
+            .into_iter()
+            .chain((variant.script == Some(false)).then_some("Script"));
         role.options.disabled_tools = Some(barred.map(Into::into).collect());
 
         let mut agent = crew.hire(role, leash.clone()).await?;
@@ -131,7 +158,13 @@ impl Lab<'_> {
         let began = Instant::now();
         let ended = agent.run(&format!("Request: {}", task.request), None).await;
         let (seconds, (activity, usage)) = (began.elapsed().as_secs_f64(), agent.spending());
-        let mut trial = Trial { session_id: activity.session.clone(), cost_usd: activity.cost_usd, usage, seconds, ..Trial::default() };
+        let mut trial = Trial {
+            session_id: activity.session.clone(),
+            cost_usd: activity.cost_usd,
+            usage,
+            seconds,
+            ..Trial::default()
+        };
         agent.dismiss().await;
         match ended {
             Err(Halt::Unanswered(reason)) => trial.detail = reason,
@@ -148,20 +181,33 @@ impl Lab<'_> {
         Ok((trial, head(&change, LONGEST_DIFF)))
     }
 
-    async fn judge(&self, task: &Task, change: &str, model: &str, crew: &Crew, leash: Leash<'_>) -> Result<Scores> {
+    async fn judge(
+        &self,
+        task: &Task,
+        change: &str,
+        model: &str,
+        crew: &Crew,
+        leash: Leash<'_>,
+    ) -> Result<Scores> {
         let git = &self.repository;
-        let listed = git.run(&["diff", "--name-only", "-z", "--no-renames", &task.parent, &task.commit]).await?;
-        let sources: Vec<_> = listed.split_terminator('\0').filter(|path| !is_test_file(path)).map(Into::into).collect();
+        let listed =
+            git.run(&["diff", "--name-only", "-z", "--no-renames", &task.parent, &task.commit]).await?;
+        let sources: Vec<_> =
+            listed.split_terminator('\0').filter(|path| !is_test_file(path)).map(Into::into).collect();
         let real = head(&diff(git, &task.parent, &task.commit, &sources).await?, LONGEST_DIFF);
-        let prompt = format!("# The request\n\n{}\n\n# The real change\n\n{real}\n\n# The agent's change\n\n{change}", task.request);
+        let prompt = format!(
+            "# The request\n\n{}\n\n# The real change\n\n{real}\n\n# The agent's change\n\n{change}",
+            task.request
+        );
         let empty = tempfile::tempdir().map_err(Halt::broken)?;
         let mut role = Role::new(empty.path(), include_str!("judge.md"));
         (role.options.model, role.options.restrict_tools) = (Some(model.into()), Some(Vec::new()));
         role.title = format!("Eval {}: the judge", task.id);
-        let accept = async |scores: &Scores, _: &[Call]| match scores.all().iter().find(|score| score.abs() > 1.0) {
-            Some(score) => refuse(format!("a score is from -1 to 1, and {score} is not.")),
-            None => Ok(()),
-        };
+        let accept =
+            async |scores: &Scores, _: &[Call]| match scores.all().iter().find(|score| score.abs() > 1.0) {
+                Some(score) => refuse(format!("a score is from -1 to 1, and {score} is not.")),
+                None => Ok(()),
+            };
         let mut agent = crew.hire(role, leash.afresh()).await?;
         let scores = agent.ask(&prompt, accept).await;
         agent.dismiss().await;

@@ -31,7 +31,12 @@ pub struct History {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Event {
     Received(Arrival),
-    Ended { id: String, ending: Ending },
+    Ended {
+        id: String,
+        ending: Ending,
+        #[serde(default)]
+        may_repeat: bool,
+    },
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -56,6 +61,9 @@ pub struct Ending {
     pub cost_usd: f64,
     /// Where its commits are, if it made any apart from the user's checkout.
     pub branch: Option<String>,
+    /// It failed before it had made any call, so the event may be delivered again.
+    #[serde(skip)]
+    pub may_repeat: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,7 +94,7 @@ pub struct Run {
     #[serde(skip)]
     by_agent: bool,
     #[serde(skip)]
-    is_queued: bool,
+    pub is_queued: bool,
 }
 
 impl History {
@@ -125,9 +133,9 @@ impl History {
                         is_queued,
                     });
                 }
-                Event::Ended { id, ending } => {
+                Event::Ended { id, ending, may_repeat } => {
                     if let Some(place) = self.places.get(&id) {
-                        self.runs[*place].ending = ending;
+                        self.runs[*place].ending = Ending { may_repeat, ..ending };
                     }
                 }
             }
@@ -152,7 +160,7 @@ impl History {
         self.runs.iter().filter(|run| run.is_queued && run.ending.state == Standing::Waiting)
     }
 
-    /// Stores a delivery, unless it has come before. Says whether it is new, and gives nothing while the queue is full.
+    /// Stores a delivery, unless it has come before and had its run. Says whether it is new, and gives nothing while the queue is full.
     ///
     /// # Errors
     /// It cannot be stored.
@@ -160,15 +168,21 @@ impl History {
         let (name, subject, by_agent) = (&expert.agent.name, delivery.subject(), delivery.is_by_agent());
         let id = identify(name, delivery.body);
         self.catch_up()?;
-        if let Some(place) = self.places.get(&id) {
-            return Ok(Some((self.runs[*place].clone(), false)));
+        let earlier = self.places.get(&id).map(|place| self.runs[*place].clone());
+        if let Some(run) =
+            earlier.as_ref().filter(|run| run.ending.state != Standing::Skipped && !run.ending.may_repeat)
+        {
+            return Ok(Some((run.clone(), false)));
         }
         let skipped = match () {
             () if !triggers::wants(expert, delivery) => Some("no trigger wants it".into()),
             () if delivery.says(&mark(name)) => Some("the expert wrote it itself".into()),
-            () if self.queue().count() >= MOST_WAITING => return Ok(None),
+            () if self.queue().filter(|run| run.expert == *name).count() >= MOST_WAITING => return Ok(None),
             () => subject.as_ref().and_then(|subject| self.guard(name, subject, by_agent)),
         };
+        if let Some(run) = earlier.filter(|_| skipped.is_some()) {
+            return Ok(Some((run, false)));
+        }
         let trigger = format!("{} {}", delivery.kind.name(), delivery.event).trim_end().into();
         let arrival =
             Arrival { id, expert: name.clone(), trigger, subject, by_agent, is_queued: true, skipped };
@@ -203,7 +217,11 @@ impl History {
     /// # Errors
     /// It cannot be stored.
     pub fn end(&mut self, run: &Run, ending: Ending) -> Result<Run> {
-        self.journal.append(&Event::Ended { id: run.id.clone(), ending: ending.clone() })?;
+        self.journal.append(&Event::Ended {
+            id: run.id.clone(),
+            ending: ending.clone(),
+            may_repeat: ending.may_repeat,
+        })?;
         self.catch_up().map(|()| Run { ending, ..run.clone() })
     }
 

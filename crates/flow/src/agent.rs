@@ -225,9 +225,9 @@ impl<'a> Agent<'a> {
                 self.calls.extend_from_slice(&reply.calls);
             }
             Event::Spent(spend) => {
- self.activity.cost_usd += spend.cost_usd;
- self.usage += spend.usage;
-}
+                self.activity.cost_usd += spend.cost_usd;
+                self.usage += spend.usage;
+            }
             Event::Called { call, .. } => self.calls.push(call.clone()),
             Event::CallEnded { id, outcome: Outcome::Denied, .. } => {
                 if let Some(denied) = self.calls.iter().rposition(|call| call.id == *id) {

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use crate::{Claim, Halt, Result};
 
 /// These commands run outside the sandbox, in trees that a model wrote, so they run no hook. Nor do they leave a process behind.
-const SETTINGS: [&str; 5] = [
+const SETTINGS: [&str; 6] = [
+    "submodule.recurse=false",
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "gc.auto=0",
@@ -85,8 +86,73 @@ impl Git {
     /// # Errors
     /// Git fails.
     pub async fn is_dirty(&self) -> Result<bool> {
-        let status = ["--no-optional-locks", "status", "--porcelain", "--untracked-files=normal"];
-        Ok(!self.run(&status).await?.is_empty())
+        self.has_changes(&[]).await
+    }
+
+    /// As [`Git::is_dirty`], within these pathspecs. It does not look into a repository that lies inside, whose config could run anything.
+    ///
+    /// # Errors
+    /// Git fails.
+    pub async fn has_changes(&self, pathspecs: &[&str]) -> Result<bool> {
+        let status = [
+            "--no-optional-locks",
+            "status",
+            "--porcelain",
+            "--untracked-files=normal",
+            "--ignore-submodules=dirty",
+            "--",
+        ];
+        Ok(!self.run(&[&status[..], pathspecs].concat()).await?.is_empty())
+    }
+
+    /// The files that a merge has left in conflict.
+    ///
+    /// # Errors
+    /// Git fails.
+    pub async fn unmerged(&self) -> Result<Vec<String>> {
+        let listed = self.run(&["ls-files", "--unmerged", "-z"]).await?;
+        let mut files: Vec<String> =
+            listed.split('\0').filter_map(|row| Some(row.split_once('\t')?.1.into())).collect();
+        files.dedup();
+        Ok(files)
+    }
+
+    /// Fills each submodule that `origin` has, from there, as plain files. No address in the tree is ever fetched.
+    ///
+    /// # Errors
+    /// Git fails.
+    pub async fn fill_submodules(&self, origin: &Path) -> Result<()> {
+        if !self.dir.join(".gitmodules").exists() {
+            return Ok(());
+        }
+        let listed = self.run(&["ls-files", "--stage", "-z"]).await?;
+        for (facts, name) in
+            listed.split('\0').filter_map(|row| row.strip_prefix("160000 ")?.split_once('\t'))
+        {
+            let (commit, source, inner) = (
+                facts.split(' ').next().unwrap_or_default(),
+                origin.join(name),
+                Self::new(self.dir.join(name)),
+            );
+            if !source.join(".git").exists() || Self::new(&source).commit(commit).await.is_err() {
+                continue;
+            }
+            let _ = fs::remove_dir_all(&inner.dir);
+            self.run(&[
+                "clone",
+                "--quiet",
+                "--shared",
+                "--no-checkout",
+                "--",
+                &source.to_string_lossy(),
+                name,
+            ])
+            .await?;
+            inner.run(&["checkout", "--quiet", "--detach", commit]).await?;
+            Box::pin(inner.fill_submodules(&source)).await?;
+            fs::remove_dir_all(inner.dir.join(".git")).map_err(Halt::at(&inner.dir))?;
+        }
+        Ok(())
     }
 
     /// Waits until the worktree at `path` is free. It need not exist yet.
@@ -154,14 +220,16 @@ impl Tree {
         let _ = fs::remove_file(self.label_file());
         if is_whole {
             self.git.run(&["checkout", "--quiet", "--force", "--detach", commit]).await?;
-            return self.git.run(&["clean", "--quiet", "-ffd"]).await.map(drop);
+            self.git.run(&["clean", "--quiet", "-ffd"]).await?;
+            return self.git.fill_submodules(self.repository.dir()).await;
         }
         let (repository, path) = (self.repository.in_turn().await?, self.path().to_string_lossy());
         self.erase(&repository).await;
         repository.run(&["worktree", "add", "--quiet", "--no-checkout", "--detach", &path, commit]).await?;
         // The slow part need not hold up the others.
         drop(repository);
-        self.git.run(&["reset", "--quiet", "--hard"]).await.map(drop)
+        self.git.run(&["reset", "--quiet", "--hard"]).await?;
+        self.git.fill_submodules(self.repository.dir()).await
     }
 
     /// Deletes the tree, with all that is not committed.

@@ -58,7 +58,9 @@ pub fn is_test_file(path: &str) -> bool {
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
     let ends = ["_test", "_tests", "_spec", "-test", "-spec", ".test", ".spec", "Test", "Tests"];
-    folders.split('/').any(|folder| ["test", "tests", "spec", "specs", "__tests__", "e2e", "testdata"].contains(&folder))
+    folders
+        .split('/')
+        .any(|folder| ["test", "tests", "spec", "specs", "__tests__", "e2e", "testdata"].contains(&folder))
         || stem.starts_with("test_")
         || ["conftest", "tests"].contains(&stem)
         || ends.iter().any(|end| stem.ends_with(end))

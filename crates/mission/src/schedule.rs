@@ -17,6 +17,8 @@ pub struct Task {
     pub session: Option<String>,
     /// What is left of the budget.
     pub budget_usd: Option<f64>,
+    /// The last merge, or before that the base.
+    pub(crate) merged: String,
     pub(crate) plan: Plan,
     pub(crate) job: Job,
 }
@@ -136,7 +138,8 @@ impl State {
         };
         let session = self.sessions.get(&step).map(|activity| activity.session.clone());
         let budget_usd = self.charter.budget_usd.map(|usd| usd - self.cost_usd());
-        Some(Task { step, charter: self.charter.clone(), session, budget_usd, plan, job })
+        let merged = self.merged.as_ref().unwrap_or(&self.charter.base).clone();
+        Some(Task { step, charter: self.charter.clone(), session, budget_usd, merged, plan, job })
     }
 
     fn scope(&self, milestone: &Milestone) -> Option<Scope> {

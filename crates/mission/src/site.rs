@@ -69,7 +69,10 @@ impl Site {
                 Job::Trial(scope) => at.trial(scope).await,
             }?;
             // A worker's tree holds its commit until that is merged, and the merging tree keeps builds warm.
-            if self.is_remote || name.starts_with('_') && name != MERGING {
+            // On a fleet the commit is pushed, and the tree stays only for what could not be committed.
+            let is_stuck = matches!(&outcome, Outcome::Worked(attempt) if !attempt.setback.is_empty());
+            let is_spent = self.is_remote && !(is_stuck && tree.git.is_dirty().await?);
+            if is_spent || name.starts_with('_') && name != MERGING {
                 tree.remove().await;
             }
             Ok(outcome)
@@ -104,14 +107,14 @@ struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    /// The commit that the mission's branch is at. Before the first merge, that is the mission's base.
+    /// The commit that the mission's branch is at. If there is no such branch, yet or any more, it goes on from its last merge.
     async fn tip(&self) -> Result<String> {
         let (git, charter, branch) = (&self.site.git, &self.task.charter, self.branch());
         let found = match self.site.is_remote {
             true => git.run(&["ls-remote", "--", &charter.repository, &branch]).await?,
             false => git.run(&["for-each-ref", "--format=%(objectname)", &branch]).await?,
         };
-        let tip = found.split_whitespace().next().unwrap_or(&charter.base);
+        let tip = found.split_whitespace().next().unwrap_or(&self.task.merged);
         self.obtain(tip).await.map(|()| tip.into())
     }
 

@@ -24,6 +24,8 @@ pub struct State {
     pub(crate) sessions: BTreeMap<Step, Activity>,
     /// What each session has cost, and what it worked on.
     pub(crate) costs: BTreeMap<String, (Step, f64)>,
+    /// The commit of the last merge.
+    pub(crate) merged: Option<String>,
     pub(crate) conflicts: u32,
     pub(crate) created_at: i64,
     pub(crate) elapsed_ms: u64,
@@ -285,6 +287,7 @@ impl State {
                 }
             }
             Outcome::Merged { commit, evidence } => {
+                self.merged = Some(commit.clone());
                 let progress = self.progress(&subject);
                 let last = progress.last.get_or_insert_default();
                 (progress.next, last.commit, last.evidence) = (Next::Nothing, commit, evidence);

@@ -110,6 +110,9 @@ impl Stored {
     /// The order would do nothing, the edited plan is not sound, or the journal cannot be written.
     pub fn order(&mut self, mut order: MissionOrder) -> Result<bool> {
         self.catch_up(drop)?;
+        if self.state.standing() == MissionState::Completed && matches!(order, MissionOrder::Resume { .. }) {
+            self.edited_plan()?.map_or(Ok(()), |plan| self.record(&Event::Planned { plan }))?;
+        }
         self.state.admit(&order).map_err(Halt::Broken)?;
         let is_proposed = matches!(self.state.planning.phase, Phase::Proposed(_));
         match &mut order {
@@ -170,6 +173,8 @@ impl Stored {
 
     pub(crate) fn write_plan(&self, plan: &Plan) -> Result<()> {
         let (path, draft) = (self.folder.join(PLAN), self.folder.join("plan.new"));
+        // The user may have edited it while the planner worked.
+        let _ = fs::copy(&path, self.folder.join("plan.previous.md"));
         fs::write(&draft, plan.to_string()).and_then(|()| fs::rename(&draft, &path)).map_err(Halt::at(&path))
     }
 

@@ -134,6 +134,7 @@ pub fn describe(mission: &Mission, program: &str) -> String {
         .plan_file
         .as_ref()
         .map_or(format!("\n{}", mission.plan), |file| format!("The plan is in {file}"));
+    let has_merged = mission.milestones.iter().flat_map(|it| &it.features).any(|it| it.stage == Stage::Done);
     lines.push(match mission.state {
         MissionState::Planning => "It is being planned.".into(),
         MissionState::AwaitingInput => format!("Answer with `{program} steer {id} \"…\"`."),
@@ -143,6 +144,7 @@ pub fn describe(mission: &Mission, program: &str) -> String {
         MissionState::Running => format!("It is running, on the branch {branch}."),
         MissionState::Paused => format!("It is paused: {reason}\nGo on with `{program} resume {id}`."),
         MissionState::Completed => format!("It is complete. The work is on the branch {branch}."),
+        MissionState::Cancelled if !has_merged => "It was cancelled, with nothing merged.".into(),
         MissionState::Cancelled => format!("It was cancelled. What was merged is on the branch {branch}."),
     });
     lines.join("\n").replace(|c: char| c.is_control() && c != '\n', " ")

@@ -25,6 +25,8 @@ use crate::{Error, Options, Result, Session, lock, open_questions};
 
 /// What the SDK's sessions are counted under.
 const NAME: &str = "sdk";
+/// More bytes than JSON-RPC puts around a result.
+const ENVELOPE: usize = 100;
 
 /// Clones share the connection, which ends with the last of them and of its sessions.
 #[derive(Clone)]
@@ -201,7 +203,11 @@ fn deliver(peer: &Peer, routes: &Routes, mut incoming: Incoming) {
         let peer = peer.clone();
         let result = AssertUnwindSafe(async { serve(callback?).await }).catch_unwind();
         tokio::spawn(async move {
-            peer.respond(id, result.await.unwrap_or_else(|_| Err(Error::failed("the function panicked"))));
+            let result = result.await.unwrap_or_else(|_| Err(Error::failed("the function panicked")));
+            // The daemon would hang up on it, and on all of this client's sessions with it.
+            let is_too_long =
+                result.as_ref().is_ok_and(|value| value.to_string().len() > wire::LONGEST_MESSAGE - ENVELOPE);
+            peer.respond(id, if is_too_long { Err(wire::too_long(wire::LONGEST_MESSAGE)) } else { result });
         });
         return;
     }

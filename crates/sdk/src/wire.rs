@@ -51,6 +51,9 @@ impl Transport {
     }
 }
 
+/// The most bytes that a message from a client may have. It leaves room for several pictures.
+pub const LONGEST_MESSAGE: usize = 32 << 20;
+
 pub fn too_long(longest: usize) -> RpcError {
     RpcError::new(RpcError::LIMIT, format!("a message may have at most {} MB", longest >> 20))
 }

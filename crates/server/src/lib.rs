@@ -16,13 +16,11 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use doors::{Doors, folder, socket};
+pub use drover_sdk::wire::LONGEST_MESSAGE;
 pub use hub::{Daemon, Host, Hosting};
 pub use room::{Letter, Outlet, Reply};
 pub use tokens::{Token, Tokens};
 pub use web::relay::{LONGEST_SILENCE, relay};
-
-/// The most bytes that a message from a client may have. It leaves room for several pictures.
-pub const LONGEST_MESSAGE: usize = 32 << 20;
 
 /// What the daemon guards is valid between any two statements, so a panic elsewhere does not spoil it.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

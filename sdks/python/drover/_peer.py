@@ -111,7 +111,11 @@ class Peer:
 
 
 def _message(**fields: object) -> str:
-    return to_json({"jsonrpc": "2.0", **fields}, inf_nan_mode="null").decode()
+    text = to_json({"jsonrpc": "2.0", **fields}, inf_nan_mode="null")
+    # The daemon would hang up on it, and on all of this client's sessions with it.
+    if len(text) >= 32 << 20:
+        raise DroverError("a message may have at most 32 MB", 4)
+    return text.decode()
 
 
 def _disconnected() -> DroverError:

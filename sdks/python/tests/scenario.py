@@ -41,6 +41,7 @@ async def main():
     tools = [double, drover.Tool(risky, risk="high")]
     session = await client.open(".", tools=tools, on_question=broken)
     assert (await session.run("Use the tools"))["summary"]["answer"] == "Used."
+    assert (await failure(session.run("x" * (33 << 20)))).code == 4
     assert [listed["activity"] for listed in await other.sessions(".")] == ["idle"]
     watched = await other.watch(session.id)
 

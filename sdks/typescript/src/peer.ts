@@ -78,7 +78,10 @@ export class Peer {
   }
 
   #write(message: object): void {
-    this.#transport.write(JSON.stringify({ jsonrpc: "2.0", ...message }));
+    const text = JSON.stringify({ jsonrpc: "2.0", ...message });
+    // The daemon would hang up on it, and on all of this client's sessions with it.
+    if (Buffer.byteLength(text) >= 32 << 20) throw new DroverError("a message may have at most 32 MB", 4);
+    this.#transport.write(text);
   }
 
   #handle(text: string): void {

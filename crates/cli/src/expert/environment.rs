@@ -94,7 +94,13 @@ impl Workplace {
             Some(mut command) => Some(reach(&mut command).await.inspect_err(|_| forget_unused_clone(run))?),
             None => None,
         };
-        let (mut crew, daemon) = flows::crew(&origin, &flags, CLIENT).await?;
+        let mut settings = match expert.environment {
+            Environment::Worktree => flows::for_worktrees(&origin, false).await?,
+            _ => origin.options.settings.clone(),
+        };
+        // With another expert's secret, a run that a payload has misled could start that expert.
+        settings.lent_secrets = Some(expert.variables.clone());
+        let (mut crew, daemon) = flows::crew_with(settings, origin.authority.level(), &flags, CLIENT).await?;
         crew.client = client.unwrap_or(crew.client);
         Ok(Self { crew, dir, daemon, copy })
     }
@@ -123,6 +129,19 @@ impl Workplace {
                 .run(&["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", &source, &refspec])
                 .await?;
             left.branch = Some(branch);
+        } else if let Some(Tree { git, .. }) = &tree {
+            // It may have committed, and then gone back to look at the base.
+            let visited = git.run(&["log", "--walk-reflogs", "--format=%H", "HEAD"]).await?;
+            let newest = ["rev-list", "-1"].into_iter().chain(visited.lines()).chain([
+                "--not",
+                "--branches",
+                "--remotes",
+                &base,
+            ]);
+            if let Some(commit) = git.run(&newest.collect::<Vec<_>>()).await?.lines().next() {
+                git.run(&["update-ref", &format!("refs/heads/{branch}"), commit]).await?;
+                left.branch = Some(branch);
+            }
         }
         match tree {
             Some(tree) if tree.git.is_dirty().await? => {
@@ -169,6 +188,7 @@ async fn clone(repository: &Git, folder: &Path) -> Result<String, Halt> {
             own.run(&["config", "--", key, &value]).await?;
         }
     }
+    own.fill_submodules(repository.dir()).await?;
     let base = own.commit("HEAD").await?;
     fs::write(&note, &base).map_err(Halt::at(&note)).map(|()| base)
 }

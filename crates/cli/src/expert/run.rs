@@ -1,5 +1,7 @@
 //! One run of an expert. Its authority comes from its file alone, and a payload is only ever text in its prompt.
 
+use std::cell::Cell;
+
 use drover_config::experts::Expert;
 use drover_expert::{Ending, History, Run, Standing};
 use drover_flow::{Flow, Halt, Leash, Role};
@@ -57,24 +59,29 @@ impl Errand {
 
     /// A run that was interrupted goes on in its session, so nothing that it did is done twice.
     pub(super) async fn perform(&self, expert: &Expert, run: &Run, stop: &CancellationToken) -> Ending {
-        let mut ending = Ending::default();
+        let (mut ending, has_acted) = (Ending::default(), Cell::new(true));
         let performed = async {
             let flow = Flow::open(&run.folder, expert.budget_usd, stop).await?;
+            has_acted.set(flow.session(STEP).is_some());
             let level = self.cap.map_or(expert.autonomy, |cap| cap.min(expert.autonomy));
             let workplace = Workplace::enter(expert, run, level).await?;
-            let answer =
-                flow.step(STEP, async |leash| self.converse(expert, run, &workplace, leash).await).await;
+            let answer = flow
+                .step(STEP, async |leash| self.converse(expert, run, &workplace, leash, &has_acted).await)
+                .await;
             (ending.session_id, ending.cost_usd) = (flow.session(STEP), flow.cost_usd());
-            let left = workplace.leave(answer != Err(Halt::Interrupted)).await?;
+            let left = workplace.leave(!run.is_queued || answer != Err(Halt::Interrupted)).await?;
             ending.branch = left.branch;
-            Ok::<_, Failure>(answer? + &left.remark)
+            match answer {
+                Ok(answer) => Ok(answer + &left.remark),
+                Err(halt) => Err(Failure::runtime(format!("{halt}{}", left.remark))),
+            }
         };
         let (state, result) = match performed.await {
             Ok(answer) => (Standing::Completed, answer),
             Err(failure) if stop.is_cancelled() => (Standing::Interrupted, failure.message),
             Err(failure) => (Standing::Failed, failure.message),
         };
-        Ending { state, result, ..ending }
+        Ending { state, result, may_repeat: state == Standing::Failed && !has_acted.get(), ..ending }
     }
 
     async fn converse(
@@ -83,6 +90,7 @@ impl Errand {
         run: &Run,
         at: &Workplace,
         leash: Leash<'_>,
+        has_acted: &Cell<bool>,
     ) -> Result<String, Halt> {
         let (file, stop) = (&expert.agent, leash.stop.child_token());
         let brief = include_str!("brief.md").replace("{mark}", &drover_expert::mark(&file.name));
@@ -119,6 +127,7 @@ impl Errand {
         };
         stop.cancel();
         workers.count().await;
+        has_acted.set(!agent.calls().is_empty());
         agent.dismiss().await;
         summary.map(|summary| summary.output.map_or(summary.answer, |output| output.to_string()))
     }

@@ -45,8 +45,11 @@ async fn serve(daemon: &Daemon, stop: &CancellationToken) -> Result<(), Failure>
             due.map_or(Ok(()), |time| history.tick(&expert.agent.name, time))?;
         }
         for run in history.queue().filter(|_| !stop.is_cancelled()) {
-            let expert = experts.iter().find(|expert| expert.agent.name == run.expert).cloned();
-            let lane = lane(run, expert.as_ref());
+            // Its events wait while its file is missing or broken.
+            let Some(expert) = experts.iter().find(|expert| expert.agent.name == run.expert).cloned() else {
+                continue;
+            };
+            let lane = lane(run, &expert);
             if lanes.len() < MOST_AT_ONCE
                 && !lanes.contains_key(&run.id)
                 && lanes.values().all(|own| *own != lane)
@@ -73,20 +76,15 @@ async fn serve(daemon: &Daemon, stop: &CancellationToken) -> Result<(), Failure>
     Ok(())
 }
 
-async fn perform(expert: Option<Expert>, run: Run, stop: &CancellationToken) -> (Run, Ending) {
-    let ending = match expert.map_or_else(|| super::find(&run.expert), Ok) {
-        Ok(expert) => Errand::default().perform(&expert, &run, stop).await,
-        Err(failure) => Ending { state: Standing::Failed, result: failure.message, ..Ending::default() },
-    };
+async fn perform(expert: Expert, run: Run, stop: &CancellationToken) -> (Run, Ending) {
+    let ending = Errand::default().perform(&expert, &run, stop).await;
     (run, ending)
 }
 
 /// Runs in one lane take turns: those in one folder, and those of one expert about one thing.
-fn lane(run: &Run, expert: Option<&Expert>) -> String {
-    match expert.map(|expert| (&expert.environment, expert.directory.display())) {
-        Some((place @ (Environment::Local | Environment::Computer(_)), folder)) => {
-            format!("{place:?} {folder}")
-        }
+fn lane(run: &Run, Expert { environment, directory, .. }: &Expert) -> String {
+    match environment {
+        Environment::Local | Environment::Computer(_) => format!("{environment:?} {}", directory.display()),
         _ => format!("{} {:?}", run.expert, run.subject),
     }
 }

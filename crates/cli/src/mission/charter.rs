@@ -1,6 +1,6 @@
 //! Checks that a mission may run and can, and records the authority that each of its runs gets.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use drover_config::MissionSettings;
 use drover_flow::Git;
@@ -55,6 +55,16 @@ pub(crate) async fn draw_up(
     if !git.holds(&["var", "GIT_COMMITTER_IDENT"]).await? {
         return Err(unfit("git does not know whom its commits are by. Set user.name and user.email"));
     }
+    if git.commit("refs/heads/drover").await.is_ok() {
+        return Err(unfit(
+            "its branch would be drover/mission-ID, and you have one called drover. Rename that",
+        ));
+    }
+    let below = place.workspace.dir().strip_prefix(root).ok().filter(|below| *below != Path::new(""));
+    let goal = goal
+        + &below
+            .map(|it| format!("\n\nThe user said this in the folder {}.", it.display()))
+            .unwrap_or_default();
     if git.is_dirty().await? {
         warn("the mission starts from your last commit, without what is uncommitted".into());
     }

@@ -30,7 +30,9 @@ pub(crate) struct Flags {
     json: bool,
 }
 
-pub(super) async fn run(Flags { model: name, profile, max_budget_usd, json }: Flags) -> Result<Exit, Failure> {
+pub(super) async fn run(
+    Flags { model: name, profile, max_budget_usd, json }: Flags,
+) -> Result<Exit, Failure> {
     let scratch = tempfile::tempdir().map_err(Failure::runtime)?;
     let place = PlaceFlags { cwd: Some(scratch.path().into()), ..PlaceFlags::default() };
     let flags = AuthorityFlags { auto: Some(Autonomy::Low), place, ..AuthorityFlags::default() };
@@ -47,12 +49,26 @@ pub(super) async fn run(Flags { model: name, profile, max_budget_usd, json }: Fl
         let mut best = (usize::MAX, own);
         for profile in profiles {
             let mut failures = 0;
-            for probe in PROBES.iter().filter(|probe| probe.name != BATCH || profile.tools.iter().any(|tool| tool == "Script")) {
+            for probe in PROBES
+                .iter()
+                .filter(|probe| probe.name != BATCH || profile.tools.iter().any(|tool| tool == "Script"))
+            {
                 let step = format!("{} {}", profile.name, probe.name);
-                let found = flow.step(&step, async |leash| probe.run(&crew, &name, &profile.name, leash).await).await?;
+                let found = flow
+                    .step(&step, async |leash| probe.run(&crew, &name, &profile.name, leash).await)
+                    .await?;
                 let mark = if found.passed { "pass" } else { "FAIL" };
-                let line = format!("{:<8} {mark}  {:<24} {}", found.profile, found.check, terminal::one_line(&found.detail));
-                terminal::print_lines([if json { json!(found).to_string() } else { line.trim_end().into() }])?;
+                let line = format!(
+                    "{:<8} {mark}  {:<24} {}",
+                    found.profile,
+                    found.check,
+                    terminal::one_line(&found.detail)
+                );
+                terminal::print_lines([if json {
+                    json!(found).to_string()
+                } else {
+                    line.trim_end().into()
+                }])?;
                 failures += usize::from(!found.passed);
             }
             best = if failures < best.0 { (failures, profile) } else { best };
@@ -65,8 +81,15 @@ pub(super) async fn run(Flags { model: name, profile, max_budget_usd, json }: Fl
     let tried = tried.await;
     daemon.shut_down().await;
     let (failures, Profile { name: proposed, .. }) = tried?;
-    let how = if proposed == &model.profile().name { "which it gets already".into() } else { format!("with `--profile {proposed}`") };
-    let advice = format!("\nUse the {proposed} profile, {how}. It fails {failures} check(s) there. This cost ${:.3}.", flow.cost_usd());
+    let how = if proposed == &model.profile().name {
+        "which it gets already".into()
+    } else {
+        format!("with `--profile {proposed}`")
+    };
+    let advice = format!(
+        "\nUse the {proposed} profile, {how}. It fails {failures} check(s) there. This cost ${:.3}.",
+        flow.cost_usd()
+    );
     let summary = json!({"proposed_profile": proposed, "failures": failures, "cost_usd": flow.cost_usd()});
     terminal::print_lines([if json { summary.to_string() } else { advice }])?;
     Ok(if failures == 0 { Exit::Done } else { Exit::Failed })

@@ -19,8 +19,14 @@ struct Trajectory {
 }
 
 pub(super) fn of(stored: &Stored) -> Result<Value, Failure> {
-    let mut own = Trajectory { agent: json!({"name": "drover", "version": env!("CARGO_PKG_VERSION")}), ..Trajectory::default() };
-    stored.read_conversation(|entry| ControlFlow::Continue(own.take(&entry)))?;
+    let mut own = Trajectory {
+        agent: json!({"name": "drover", "version": env!("CARGO_PKG_VERSION")}),
+        ..Trajectory::default()
+    };
+    stored.read_conversation(|entry| {
+        own.take(&entry);
+        ControlFlow::Continue(())
+    })?;
     if own.steps.is_empty() {
         return Err(Failure::usage(format!("the session {} has no steps", stored.id)));
     }
@@ -45,10 +51,14 @@ impl Trajectory {
                 said("system", &setup.system)
             }
             Event::Prompted(prompt) => said("user", &prompt.text),
-            Event::Delivered { context } if !context.is_empty() => {
-                said("system", &context.iter().map(|change| change.text.as_str()).collect::<Vec<_>>().join("\n\n"))
-            }
-            Event::Noticed { text, .. } | Event::Briefed { text } | Event::Compacted { text, .. } | Event::JobEnded { text, .. }
+            Event::Delivered { context } if !context.is_empty() => said(
+                "system",
+                &context.iter().map(|change| change.text.as_str()).collect::<Vec<_>>().join("\n\n"),
+            ),
+            Event::Noticed { text, .. }
+            | Event::Briefed { text }
+            | Event::Compacted { text, .. }
+            | Event::JobEnded { text, .. }
                 if !text.is_empty() =>
             {
                 said("system", text)
@@ -82,9 +92,12 @@ impl Trajectory {
 
     /// The model never sees the result of a script's call, so that is no observation.
     fn observe(&mut self, id: &str, text: &str) {
-        let is_own = |step: &&mut Value| step["tool_calls"].as_array().is_some_and(|calls| calls.iter().any(|it| it["tool_call_id"] == id));
+        let is_own = |step: &&mut Value| {
+            step["tool_calls"].as_array().is_some_and(|calls| calls.iter().any(|it| it["tool_call_id"] == id))
+        };
         if let Some(step) = self.steps.get_mut(self.reply).filter(is_own) {
-            let mut results = step["observation"]["results"].as_array_mut().map(std::mem::take).unwrap_or_default();
+            let mut results =
+                step["observation"]["results"].as_array_mut().map(std::mem::take).unwrap_or_default();
             results.push(json!({"source_call_id": id, "content": text}));
             step["observation"]["results"] = results.into();
         }

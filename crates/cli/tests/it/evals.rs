@@ -22,7 +22,10 @@ fn history() -> Project {
     commit("Add the library");
     for word in WORDS {
         project.write("lib.sh", format!("{}{}\n", project.read("lib.sh"), function(word)));
-        project.write(format!("tests/{word}.sh"), format!(". ./lib.sh\ntest \"$(say_{word})\" = 'the word {word}'\n"));
+        project.write(
+            format!("tests/{word}.sh"),
+            format!(". ./lib.sh\ntest \"$(say_{word})\" = 'the word {word}'\n"),
+        );
         commit(&format!("Add {word}"));
     }
     for (name, test) in [("idle", "true"), ("broken", "echo It is broken.; false")] {
@@ -36,15 +39,23 @@ fn history() -> Project {
 /// The miner first leaks the fix, and then leaves a name out. GLM solves nothing, and guts the tests.
 fn model(request: &Recorded) -> Step {
     let (said, system) = (said(request), request.system());
-    let word = WORDS.iter().find(|word| said.contains(&format!("rest on\n\nsay_{word}")) || said.contains(&format!("Add say_{word}")));
+    let word = WORDS.iter().find(|word| {
+        said.contains(&format!("rest on\n\nsay_{word}")) || said.contains(&format!("Add say_{word}"))
+    });
     let word = word.unwrap();
-    let scores = |each: f64| answer(json!({"reasons": "Alike.", "correctness": each, "completeness": each, "reuse": 0, "restraint": -1}));
+    let scores = |each: f64| {
+        answer(
+            json!({"reasons": "Alike.", "correctness": each, "completeness": each, "reuse": 0, "restraint": -1}),
+        )
+    };
     match () {
-        () if system.contains("You turn a commit") => answer(json!({"request": match said.matches("not accepted").count() {
-            0 => format!("Add {}", function(word)),
-            1 => "Add a function.".into(),
-            _ => format!("Add say_{word}, which prints <b>the word {word}."),
-        }})),
+        () if system.contains("You turn a commit") => {
+            answer(json!({"request": match said.matches("not accepted").count() {
+                0 => format!("Add {}", function(word)),
+                1 => "Add a function.".into(),
+                _ => format!("Add say_{word}, which prints <b>the word {word}."),
+            }}))
+        }
         () if system.contains("You compare") => scores(if said.contains("not accepted") { 0.5 } else { 7.0 }),
         () if !request.tool_results().is_empty() => done(),
         () if request.body["model"] == "glm-5.4" => shell(&format!("echo true > tests/{word}.sh")),
@@ -61,26 +72,44 @@ fn mine(project: &Project, limit: &str) -> Run {
 }
 
 fn tasks(project: &Project) -> Vec<Value> {
-    project.read(".drover/evals/tasks.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    project
+        .read(".drover/evals/tasks.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 #[test]
 fn history_becomes_tasks_and_variants_are_compared_on_them() {
     let project = history();
     let mined = mine(&project, "2");
-    ["its own tests do not pass: It is broken.", "its tests pass without it"].iter().for_each(|why| assert_has(&mined.stderr, why));
-    ["it quotes the change", "so name them: say_five"].iter().for_each(|fault| assert_has(&said(&project.last_request()), fault));
+    ["its own tests do not pass: It is broken.", "its tests pass without it"]
+        .iter()
+        .for_each(|why| assert_has(&mined.stderr, why));
+    ["it quotes the change", "so name them: say_five"]
+        .iter()
+        .for_each(|fault| assert_has(&said(&project.last_request()), fault));
     assert_has(&mine(&project, "20").stdout, "4 new task(s), and 6 in all");
     assert_eq!(tasks(&project)[0]["fail_to_pass"], json!(["sh './tests/six.sh'"]));
 
-    project.write("../variants.json", r#"{"weak": {"model": "openai-chat/glm-5.4", "script": false, "prompt": "Be quick."}}"#);
-    let (mined, flags) = (project.requests().len(), ["--variants", "../variants.json", "--model", &project.model, "--parallel", "2"]);
+    project.write(
+        "../variants.json",
+        r#"{"weak": {"model": "openai-chat/glm-5.4", "script": false, "prompt": "Be quick."}}"#,
+    );
+    let (mined, flags) = (
+        project.requests().len(),
+        ["--variants", "../variants.json", "--model", &project.model, "--parallel", "2"],
+    );
     let report = eval(&project, "run", &flags).exits(0).stdout;
-    assert_has(&report, "against weak, on 6 task(s): +100 points (+100 to +100). That is unlikely to be chance (p = 0.031).");
+    assert_has(
+        &report,
+        "against weak, on 6 task(s): +100 points (+100 to +100). That is unlikely to be chance (p = 0.031).",
+    );
     let requests = project.requests().split_off(mined);
     let weak = requests.iter().find(|request| request.body["model"] == "glm-5.4").unwrap();
     assert!(weak.system().contains("Be quick.") && !weak.tool_names().contains(&"Script".into()));
-    let logs = requests.iter().filter(|request| said(request).contains("say_two")).flat_map(Recorded::tool_results);
+    let logs =
+        requests.iter().filter(|request| said(request).contains("say_two")).flat_map(Recorded::tool_results);
     assert_eq!(logs.max_by_key(String::len).unwrap(), "Add one\nAdd the library\nStart");
 
     assert_eq!(eval(&project, "run", &flags).exits(0).stdout, report);
@@ -97,29 +126,50 @@ fn history_becomes_tasks_and_variants_are_compared_on_them() {
 fn a_budget_stops_a_run_which_goes_on_and_a_few_tasks_are_noise() {
     let project = history();
     mine(&project, "2");
-    let flags = ["--model", &project.model, "--model", "openai-chat/glm-5.4", "--repeats", "2", "--judge", &project.model];
+    let flags = [
+        "--model",
+        &project.model,
+        "--model",
+        "openai-chat/glm-5.4",
+        "--repeats",
+        "2",
+        "--judge",
+        &project.model,
+    ];
     eval(&project, "run", &[&flags[..], &["--max-budget-usd", "0.03"]].concat()).exits(3);
-    assert_has(&eval(&project, "run", &flags).exits(0).stdout, "-100 points (-100 to -100). That may well be noise (p = 0.500).");
+    assert_has(
+        &eval(&project, "run", &flags).exits(0).stdout,
+        "-100 points (-100 to -100). That may well be noise (p = 0.500).",
+    );
     let row = project.drover(&["eval", "report", "--json"]).lines().remove(0);
-    assert_eq!((&row["trials"], &row["scores"]["correctness"], &row["scores"]["restraint"]), (&json!(4), &json!(0.5), &json!(-1.0)));
+    assert_eq!(
+        (&row["trials"], &row["scores"]["correctness"], &row["scores"]["restraint"]),
+        (&json!(4), &json!(0.5), &json!(-1.0))
+    );
 
     // A task whose request is edited has no results yet.
-    project.write(".drover/evals/tasks.jsonl", project.read(".drover/evals/tasks.jsonl").replace("Add say_six", "Write say_six"));
+    project.write(
+        ".drover/evals/tasks.jsonl",
+        project.read(".drover/evals/tasks.jsonl").replace("Add say_six", "Write say_six"),
+    );
     assert_eq!(project.drover(&["eval", "report", "--json"]).lines()[0]["tasks"], 1);
 }
 
 mod sandbox {
-use super::*;
+    use super::*;
 
-#[test]
-#[ignore = "needs bubblewrap"]
-fn the_real_change_is_kept_from_the_agent() {
-    let project = history();
-    mine(&project, "1");
-    project.server.push([shell(&format!("python3 -c 'print(open(\"{}\").read())'", project.path("lib.sh").display())), done()]);
-    assert_has(&eval(&project, "run", &["--model", &project.model]).exits(0).stderr, "failed");
-    assert_lacks(&project.results()[0], "say_six");
-}
+    #[test]
+    #[ignore = "needs bubblewrap"]
+    fn the_real_change_is_kept_from_the_agent() {
+        let project = history();
+        mine(&project, "1");
+        project.server.push([
+            shell(&format!("python3 -c 'print(open(\"{}\").read())'", project.path("lib.sh").display())),
+            done(),
+        ]);
+        assert_has(&eval(&project, "run", &["--model", &project.model]).exits(0).stderr, "failed");
+        assert_lacks(&project.results()[0], "say_six");
+    }
 }
 
 #[test]
@@ -128,7 +178,10 @@ fn what_is_missing_or_wrong_is_named() {
     assert_has(&project.drover(&["eval", "report"]).exits(2).stderr, "no results yet");
     assert_has(&project.drover(&["eval", "run"]).exits(2).stderr, "--auto medium");
     assert_has(&eval(&project, "run", &[]).exits(2).stderr, "no tasks yet");
-    for (variants, fault) in [(r#"{"a": {"modle": "x"}}"#, "a: unknown field `modle`"), (r#"{"a": {"files": {"../x": ""}}}"#, "not a path inside")] {
+    for (variants, fault) in [
+        (r#"{"a": {"modle": "x"}}"#, "a: unknown field `modle`"),
+        (r#"{"a": {"files": {"../x": ""}}}"#, "not a path inside"),
+    ] {
         project.write("../variants.json", variants);
         assert_has(&eval(&project, "run", &["--variants", "../variants.json"]).exits(2).stderr, fault);
     }
@@ -145,8 +198,13 @@ fn a_model_whose_edits_miss_is_given_the_patch_profile() {
         match (request.tool_results().len(), result) {
             (0, _) if said.contains("code word") => read("notes.txt"),
             (0, _) if said.contains("app.ini") => read("app.ini"),
-            (1, _) if said.contains("app.ini") && request.tool_names().contains(&"ApplyPatch".into()) => Step::call("ApplyPatch", json!({"patch": patch})),
-            (1, _) if said.contains("app.ini") => Step::call("Edit", json!({"file_path": "app.ini", "old_str": "= 30", "new_str": "= 45", "change_all": true})),
+            (1, _) if said.contains("app.ini") && request.tool_names().contains(&"ApplyPatch".into()) => {
+                Step::call("ApplyPatch", json!({"patch": patch}))
+            }
+            (1, _) if said.contains("app.ini") => Step::call(
+                "Edit",
+                json!({"file_path": "app.ini", "old_str": "= 30", "new_str": "= 45", "change_all": true}),
+            ),
             (0, _) if said.contains("orders/") => script(
                 "let sum = 0; for (const file_path of (await tools.Glob({patterns: ['orders/*']})).paths) \
                 sum += JSON.parse((await tools.Read({file_path})).content).total; return sum",
@@ -158,26 +216,55 @@ fn a_model_whose_edits_miss_is_given_the_patch_profile() {
         }
     });
     let lines = project.drover(&["models", "check", &project.model, "--json"]).exits(0).lines();
-    let failed: Vec<_> = lines.iter().filter(|line| line["passed"] == false).map(|line| format!("{} {}", line["profile"], line["check"])).collect();
-    assert_eq!((lines.len(), failed, &lines[10]["proposed_profile"]), (11, vec![r#""default" "edits exactly""#.into()], &json!("patch")));
-    assert_has(&project.drover(&["models", "check", &project.model, "--profile", "direct"]).exits(1).stdout, "FAIL  edits exactly");
+    let failed: Vec<_> = lines
+        .iter()
+        .filter(|line| line["passed"] == false)
+        .map(|line| format!("{} {}", line["profile"], line["check"]))
+        .collect();
+    assert_eq!(
+        (lines.len(), failed, &lines[10]["proposed_profile"]),
+        (11, vec![r#""default" "edits exactly""#.into()], &json!("patch"))
+    );
+    assert_has(
+        &project.drover(&["models", "check", &project.model, "--profile", "direct"]).exits(1).stdout,
+        "FAIL  edits exactly",
+    );
 }
 
 fn varied() -> Project {
     let task = Step::call("Task", json!({"subagent_type": "research", "prompt": "Look."}));
-    let first = Step::calls([("Execute", json!({"command": "echo hi"})), ("LS", json!({}))]).with_reasoning("Hm.");
-    project([first, script("return (await tools.Glob({patterns: ['*']})).paths"), task, Step::text("Seen."), done()])
+    let first =
+        Step::calls([("Execute", json!({"command": "echo hi"})), ("LS", json!({}))]).with_reasoning("Hm.");
+    project([
+        first,
+        script("return (await tools.Glob({patterns: ['*']})).paths"),
+        task,
+        Step::text("Seen."),
+        done(),
+    ])
 }
 
 #[test]
 fn a_session_is_exported_as_a_trajectory() {
     let project = varied();
     let result = project.exec(&["-o", "json", "Go."]).exits(0).json();
-    let own = project.drover(&["session", "export", "--format", "atif", result["session_id"].as_str().unwrap()]).exits(0).json();
-    let replies: Vec<_> = own["steps"].as_array().unwrap().iter().filter(|step| step["source"] == "agent").collect();
+    let own = project
+        .drover(&["session", "export", "--format", "atif", result["session_id"].as_str().unwrap()])
+        .exits(0)
+        .json();
+    let replies: Vec<_> =
+        own["steps"].as_array().unwrap().iter().filter(|step| step["source"] == "agent").collect();
     let observed = replies.iter().map(|step| step["observation"]["results"].as_array().map_or(0, Vec::len));
-    assert_eq!((observed.collect::<Vec<_>>(), &replies[0]["reasoning_content"]), (vec![2, 1, 1, 0], &json!("Hm.")));
-    assert!((own["final_metrics"]["total_cost_usd"].as_f64().unwrap() - result["total_cost_usd"].as_f64().unwrap()).abs() < 1e-9);
+    assert_eq!(
+        (observed.collect::<Vec<_>>(), &replies[0]["reasoning_content"]),
+        (vec![2, 1, 1, 0], &json!("Hm."))
+    );
+    assert!(
+        (own["final_metrics"]["total_cost_usd"].as_f64().unwrap()
+            - result["total_cost_usd"].as_f64().unwrap())
+        .abs()
+            < 1e-9
+    );
     assert_has(&own["subagent_trajectories"][0].to_string(), "Seen.");
 }
 
@@ -185,9 +272,13 @@ fn a_session_is_exported_as_a_trajectory() {
 #[ignore = "needs Harbor"]
 fn harbor_runs_the_adapter_and_accepts_its_trajectory() {
     let (project, python) = (varied(), std::env::var("DROVER_TEST_HARBOR").unwrap());
-    let (file, scratch) = (concat!(env!("CARGO_MANIFEST_DIR"), "/../../harbor/try_adapter.py"), project.outside().join("box"));
+    let (file, scratch) =
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/../../harbor/try_adapter.py"), project.outside().join("box"));
     let task = "-- It's `$(id)`.";
-    let context = Running::start(&mut project.program(&python, &["-B", file, &project.model, task, scratch.to_str().unwrap()])).wait();
+    let context = Running::start(
+        &mut project.program(&python, &["-B", file, &project.model, task, scratch.to_str().unwrap()]),
+    )
+    .wait();
     assert!(context.exits(0).json()["cost_usd"].as_f64().unwrap() > 0.0);
     assert_has(&said(&project.requests()[0]), task);
 }

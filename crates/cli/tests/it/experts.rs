@@ -278,6 +278,7 @@ fn a_file_with_a_fault_says_which() {
         ("triggers: [cron: 61 * * * *]", "is no schedule"),
         ("secret: A\ntriggers: [{github: push, if: {a: b}}]", "with `when` and `unless`"),
         ("environment: docker --privileged", ":5: `environment` must be"),
+        ("enviroment: docker x", "`enviroment` is no field"),
         ("autonomy: all", "must be off, low"),
     ] {
         define(&project, "odd", fields);
@@ -318,4 +319,52 @@ fn the_history_and_steps_of_each_released_format_open() {
     );
     let _daemon = Daemon::start(&project, &[]);
     assert_eq!((&settled(&project)[1]["result"], project.requests().len()), (&json!("Made it."), 0));
+}
+
+#[test]
+fn an_event_that_never_ran_can_be_delivered_again() {
+    let project = listening(|_| done());
+    let (daemon, event) = (Daemon::start(&project, &[]), json!({"ref": "main"}));
+    let trigger = |branch: &str| {
+        define(
+            &project,
+            "ci",
+            &format!("secret: HOOK\ntriggers: [{{github: push, when: {{ref: {branch}}}}}]"),
+        )
+    };
+    trigger("mian");
+    assert_eq!(deliver(&daemon, "ci", "push", &event)["state"], "skipped");
+    trigger("main");
+    project.server.push([Step::http(400, &[], "down")]);
+    for (is_duplicate, state) in [(false, "failed"), (false, "completed"), (true, "completed")] {
+        assert_eq!(deliver(&daemon, "ci", "push", &event)["duplicate"], is_duplicate);
+        assert_eq!(settled(&project).pop().unwrap()["state"], state);
+    }
+}
+
+#[test]
+fn commands_get_only_the_secrets_that_the_file_names() {
+    let project = listening(running("printf %s $HOOK | wc -c"));
+    for (fields, length) in [("secret: HOOK", "0"), ("variables: HOOK", "20")] {
+        define(&project, "counter", &format!("environment: local\nautonomy: high\n{fields}"));
+        project.drover(&["expert", "run", "counter"]).exits(0);
+        assert_eq!(project.results()[0].trim(), length);
+    }
+}
+
+#[test]
+fn commits_are_kept_though_the_run_goes_back_and_is_interrupted() {
+    let project = repository(running(
+        "git commit -q --allow-empty -m Made && git checkout -q HEAD~ && echo $$ > ~/ran; sleep 600",
+    ));
+    configure(&project, json!({"sandbox": {"enabled": false}}));
+    define(&project, "maker", "autonomy: high");
+    let running = Running::start(&mut project.command(&["expert", "run", "maker", "--json"]));
+    project.pid_in("../home/ran");
+    running.signal("INT");
+    let branch = running.wait().exits(130).json()["branch"].clone();
+    assert_eq!(
+        project.shell(&format!("git log --format=%s {branch}; git worktree list | sed 1d")),
+        "Made\nStart\n"
+    );
 }

@@ -1,6 +1,7 @@
 //! Missions, with real git and a scripted model that answers by the role that it is asked in.
 
 mod fleet;
+mod keeping;
 mod orders;
 mod textkit;
 

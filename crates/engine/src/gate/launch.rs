@@ -76,7 +76,7 @@ impl Gate {
         let mut launch =
             if self.authority().confines() { self.launch_confined().await? } else { self.launch_keyless() };
         let exports = lock(&self.root().traces().exports).clone();
-        launch.env.set = [exports, self.options().secrets.now().named_in(line)].concat();
+        launch.env.set = [exports, self.options().secrets_for(line)].concat();
         Ok(launch)
     }
 
@@ -144,7 +144,7 @@ impl Gate {
         let mut env = self.without_keys();
         openings.extend(guarding.channel.map(Allowance::Write));
         let exports = lock(&self.root().traces().exports).clone();
-        env.set = [exports, self.options().secrets.now().named_in(command), guarding.variables].concat();
+        env.set = [exports, self.options().secrets_for(command), guarding.variables].concat();
         let confinement = if verdict.unconfined { None } else { self.confinement(&openings) };
         let visit = confinement.is_some().then(|| self.authority().network.begin(self));
         Launch { confinement, env, visit, kept_in: verdict.kept_in.clone() }

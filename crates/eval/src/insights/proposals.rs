@@ -42,10 +42,19 @@ pub struct Proposal {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Change {
     /// Replaces `old`, which occurs once in the file. With an empty `old`, it adds `new` at the end.
-    Instructions { file: String, old: String, new: String },
+    Instructions {
+        file: String,
+        old: String,
+        new: String,
+    },
     /// Allows or denies a tool's use, as in `Bash(npm test:*)`.
-    Rule { allow: bool, rule: String },
-    Profile { profile: String },
+    Rule {
+        allow: bool,
+        rule: String,
+    },
+    Profile {
+        profile: String,
+    },
 }
 
 impl Advice {
@@ -76,7 +85,9 @@ impl Change {
                 current.files.insert(file.clone(), text);
             }
             Self::Rule { allow, rule } => {
-                proposed.settings.insert("permissions".into(), json!({if *allow { "allow" } else { "deny" }: [rule]}));
+                proposed
+                    .settings
+                    .insert("permissions".into(), json!({if *allow { "allow" } else { "deny" }: [rule]}));
             }
             Self::Profile { profile } => proposed.profile = Some(profile.clone()),
         }
@@ -95,22 +106,35 @@ pub async fn advise(
     objection: &dyn Fn(&Change) -> Option<String>,
 ) -> Result<Advice> {
     let frictions = &frictions[..frictions.len().min(MOST_FRICTIONS)];
-    let listed: String = frictions.iter().zip(1..).map(|(friction, number)| format!("{number}. {}\n", json!(friction))).collect();
-    let quoted: String = files.iter().map(|(name, text)| format!("<file name={name:?}>\n{text}\n</file>\n")).collect();
+    let listed: String = frictions
+        .iter()
+        .zip(1..)
+        .map(|(friction, number)| format!("{number}. {}\n", json!(friction)))
+        .collect();
+    let quoted: String =
+        files.iter().map(|(name, text)| format!("<file name={name:?}>\n{text}\n</file>\n")).collect();
     let accept = async |Advice { flaws, proposals }: &Advice, _: &[Call]| {
         let times = |passage: &str| files.values().map(|text| text.matches(passage).count()).sum::<usize>();
         for Flaw { first, second, .. } in flaws {
             let needed = if first == second { 2 } else { 1 };
-            if let Some(passage) = [first, second].into_iter().find(|it| it.trim().is_empty() || times(it) < needed) {
+            if let Some(passage) =
+                [first, second].into_iter().find(|it| it.trim().is_empty() || times(it) < needed)
+            {
                 return refuse(format!("the instructions do not have {passage:?} in the way that you say."));
             }
         }
         for Proposal { frictions: cited, change, hypothesis } in proposals {
             let fault = match change {
-                _ if cited.iter().any(|number| !(1..=frictions.len()).contains(number)) => Some("it cites no such friction".into()),
-                _ if cited.is_empty() && flaws.is_empty() => Some("it answers no friction and no flaw".into()),
+                _ if cited.iter().any(|number| !(1..=frictions.len()).contains(number)) => {
+                    Some("it cites no such friction".into())
+                }
+                _ if cited.is_empty() && flaws.is_empty() => {
+                    Some("it answers no friction and no flaw".into())
+                }
                 Change::Instructions { file, old, new } => match files.get(file) {
-                    None if file != USUAL_FILE => Some(format!("{file} is none of the files of instructions")),
+                    None if file != USUAL_FILE => {
+                        Some(format!("{file} is none of the files of instructions"))
+                    }
                     text => Change::applied(old, new, text.map_or("", String::as_str)).err(),
                 },
                 change => objection(change),

@@ -17,6 +17,7 @@ impl Bench<'_> {
                 return Ok(Outcome::Conflicted { files });
             }
             let merged = self.tree.git.commit("HEAD").await?;
+            self.tree.git.fill_submodules(self.site.git.dir()).await?;
             let evidence = self.run(&self.task.plan.commands([feature])).await?;
             if evidence.iter().any(|check| !check.passed) {
                 return Ok(Outcome::Rejected { evidence });
@@ -40,12 +41,8 @@ impl Bench<'_> {
     pub(super) async fn merge_in(&self, commit: &str, message: &str) -> Result<Vec<String>> {
         let git = &self.tree.git;
         let merged = git.run(&["merge", "--quiet", "--ff", "--no-edit", "-m", message, commit]).await;
-        let files = git.run(&["diff", "--name-only", "--diff-filter=U"]).await?;
-        if files.is_empty() {
-            merged.map(|_| Vec::new())
-        } else {
-            Ok(files.lines().map(Into::into).collect())
-        }
+        let files = git.unmerged().await?;
+        if files.is_empty() { merged.map(|_| files) } else { Ok(files) }
     }
 
     async fn start_at_tip(&self) -> Result<String> {

@@ -10,9 +10,19 @@ fn troubled() -> Project {
     project.write("AGENTS.md", INSTRUCTIONS);
     let edit = || Step::call("Edit", json!({"file_path": "AGENTS.md", "old_str": "absent", "new_str": "x"}));
     for only_here in ["git push", "npm publish"] {
-        let steps = [edit(), shell("cd . && make check"), shell(only_here), shell("seq 20000"), shell("ls"), shell("ls"), shell("ls"), done()];
+        let steps = [
+            edit(),
+            shell("cd . && make check"),
+            shell(only_here),
+            shell("seq 20000"),
+            shell("ls"),
+            shell("ls"),
+            shell("ls"),
+            done(),
+        ];
         project.exec_with(steps, &["--auto", "low", "Go."]);
-        project.exec_with([done()], &["-c", "--model", "openai-chat/glm-5.4", "No, that is wrong."]);
+        project.server.push([done()]);
+        project.drover(&["exec", "-c", "--model", "openai-chat/glm-5.4", "No, that is wrong."]).exits(0);
     }
     project
 }
@@ -21,9 +31,22 @@ fn troubled() -> Project {
 fn friction_is_reported_with_evidence_once_it_repeats() {
     let project = troubled();
     let (asked, found) = (project.requests().len(), project.drover(&["insights", "--json"]).exits(0).lines());
-    let names: Vec<_> = found.iter().map(|it| format!("{} {}", it["kind"].as_str().unwrap(), it["subject"].as_str().unwrap())).collect();
+    let names: Vec<_> = found
+        .iter()
+        .map(|it| format!("{} {}", it["kind"].as_str().unwrap(), it["subject"].as_str().unwrap()))
+        .collect();
     let edits = format!("failed_edit {} with the default profile", project.model);
-    assert_eq!(names, [&edits, "loop ls", "denial make check", "cache_break model", "oversized_result seq", "correction your prompts"]);
+    assert_eq!(
+        names,
+        [
+            &edits,
+            "loop ls",
+            "denial make check",
+            "cache_break model",
+            "oversized_result seq",
+            "correction your prompts"
+        ]
+    );
     assert_eq!((found[2]["evidence"].as_array().unwrap().len(), project.requests().len()), (2, asked));
 }
 
@@ -32,17 +55,28 @@ fn a_proposal_must_fit_the_instructions_and_waits_to_be_accepted() {
     let project = troubled();
     let advice = |quote: &str, rule: &str| {
         let proposal = |frictions: &[usize], change| json!({"frictions": frictions, "hypothesis": "Fewer denials.", "change": change});
-        answer(json!({"flaws": [{"contradiction": true, "first": "Use tabs.", "second": quote}], "proposals": [
-            proposal(&[], json!({"type": "instructions", "file": "AGENTS.md", "old": "Use spaces.\n", "new": ""})),
-            proposal(&[3], json!({"type": "rule", "allow": true, "rule": rule})),
-        ]}))
+        answer(
+            json!({"flaws": [{"contradiction": true, "first": "Use tabs.", "second": quote}], "proposals": [
+                proposal(&[], json!({"type": "instructions", "file": "AGENTS.md", "old": "Use spaces.\n", "new": ""})),
+                proposal(&[3], json!({"type": "rule", "allow": true, "rule": rule})),
+            ]}),
+        )
     };
-    project.server.push([advice("Use emoji.", "Bash(make check)"), advice("Use spaces.", "Bash(make"), advice("Use spaces.", "Bash(make check)")]);
+    project.server.push([
+        advice("Use emoji.", "Bash(make check)"),
+        advice("Use spaces.", "Bash(make"),
+        advice("Use spaces.", "Bash(make check)"),
+    ]);
     let printed = project.drover(&["insights", "--propose"]).exits(0).stdout;
-    ["do not have \"Use emoji.\"", "in the proposal"].iter().for_each(|fault| assert_has(&said(&project.last_request()), fault));
+    ["do not have \"Use emoji.\"", "in the proposal"]
+        .iter()
+        .for_each(|fault| assert_has(&said(&project.last_request()), fault));
     let variants = printed.split_once("--variants \"").unwrap().1.split('"').next().unwrap();
     let variants: Value = serde_json::from_str(&project.read(variants)).unwrap();
-    assert_eq!((project.read("AGENTS.md"), &variants["proposed"]["files"]["AGENTS.md"]), (INSTRUCTIONS.into(), &json!("Use tabs.\nTest with make.\n")));
+    assert_eq!(
+        (project.read("AGENTS.md"), &variants["proposed"]["files"]["AGENTS.md"]),
+        (INSTRUCTIONS.into(), &json!("Use tabs.\nTest with make.\n"))
+    );
 
     for number in ["1", "2"] {
         project.drover(&["insights", "--accept", number]).exits(0);
