@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use drover_kernel::router::fits;
 use drover_model::Model;
 use drover_protocol::{Event, Failover};
 
@@ -32,7 +33,13 @@ impl Detour {
             None => (Vec::new(), wanted.name().to_owned()),
         };
         failed.push(from.clone());
-        for model in gate.options().stand_ins(wanted.client.model(), rest_of_pool(wanted)) {
+        let mut stand_ins =
+            Vec::from_iter(gate.options().stand_ins(wanted.client.model(), rest_of_pool(wanted)));
+        // One that is too small would compact the history for good, so it is the last resort.
+        let fits =
+            |model: &Model| gate.journal().read(|state| fits(state, model.window(), model.accepts_images()));
+        stand_ins.sort_by_key(|model| model.as_ref().is_ok_and(|model| !fits(model)));
+        for model in stand_ins {
             match model {
                 Ok(model) if failed.iter().any(|name| name == model.name()) => {}
                 Ok(model) => {

@@ -82,7 +82,7 @@ impl Lab<'_> {
         let all = all.flat_map(|(task, repeat)| {
             variants.iter().map(move |(variant, crew)| (task, variant, crew, repeat))
         });
-        let each = async |(task, variant, crew, repeat)| {
+        let each = async |(task, variant, crew, repeat): (&Task, &Variant, &Crew, u32)| {
             let recorded = async {
                 let place =
                     variants.iter().position(|(own, _)| std::ptr::eq(own, variant)).unwrap_or_default();

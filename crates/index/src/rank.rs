@@ -220,6 +220,7 @@ impl Ranker<'_> {
         let (Some((_, best)), Some((_, last))) = (closest.first().copied(), closest.last().copied()) else {
             return;
         };
+        let last = if last < best { last } else { 0.0 };
         for ((document, chunk), like) in closest.into_iter().filter(|(_, like)| *like > last) {
             if candidates.iter().all(|candidate| candidate.document != document) {
                 let newcomer = self.read(document, scores[document]);

@@ -54,10 +54,16 @@ impl Router<'_> {
         has_choice && !state.watch().is_routed() && !is_settled
     }
 
-    /// Whether the turn has changed files, and a stronger model could still take over.
+    /// Whether files have been changed by a model that is not the best. A stand-in is never taken for the best.
     pub fn wants_check(&self, state: &State) -> bool {
-        let stronger = self.present(state).and_then(|present| self.above(state, present));
-        self.verifies && state.watch().has_changed() && stronger.is_some()
+        let (watch, stronger) =
+            (state.watch(), self.present(state).and_then(|present| self.above(state, present)));
+        // While the stronger models are down, the same stand-in would be checked for ever.
+        let has_tries = watch.failed_checks() + 1 < self.pool.len();
+        self.verifies
+            && watch.has_changed()
+            && has_tries
+            && (stronger.is_some() || watch.stand_in().is_some())
     }
 
     /// What to log when the work has passed `command`.
@@ -74,9 +80,13 @@ impl Router<'_> {
     pub fn choose(&self, state: &State, now_ms: i64, advice: Option<usize>) -> Option<Route> {
         let (watch, present) = (state.watch(), self.present(state));
         if let Some((present, struggle)) = present.zip(watch.struggle()) {
-            match self.above(state, present) {
+            let stand_in = self.pool.iter().position(|it| Some(it.model.as_str()) == watch.stand_in());
+            match self.above(state, present.max(stand_in.unwrap_or(present))) {
                 Some(next) => {
-                    let reason = format!("it takes over from {}, since {struggle}", self.pool[present].model);
+                    let reason = format!(
+                        "it takes over from {}, since {struggle}",
+                        watch.stand_in().unwrap_or(&self.pool[present].model)
+                    );
                     let cost = self.rewrite(state, now_ms, present, next);
                     return Some(self.route(next, RouteCause::Escalation, reason, cost));
                 }
@@ -103,7 +113,16 @@ impl Router<'_> {
             (Some(place), _) => (place, RouteCause::Planner, "the planner advises it".into()),
             _ => {
                 let place = rung(task.score, self.preference, self.verifies, self.pool.len());
-                (place, RouteCause::Task, task.to_string())
+                let is_usual = place == rung(task.score, 0.5, self.verifies, self.pool.len());
+                (
+                    place,
+                    RouteCause::Task,
+                    if is_usual {
+                        task.to_string()
+                    } else {
+                        format!("`router.preference` asks for it, though {task}")
+                    },
+                )
             }
         };
         let mut nearest = (suited..self.pool.len()).chain((0..suited).rev());
@@ -170,8 +189,7 @@ impl Router<'_> {
 
     fn fits(&self, state: &State, place: usize) -> bool {
         let Candidate { window, sees_images, .. } = self.pool[place];
-        let room = threshold(&Setup { window, compaction_limit: Some(u64::MAX), ..Setup::default() });
-        state.context_tokens() <= room && (sees_images || state.keepsakes().images().is_empty())
+        fits(state, window, sees_images)
     }
 
     fn route(&self, place: usize, cause: RouteCause, reason: String, switch_cost_usd: f64) -> Route {
@@ -186,6 +204,12 @@ impl Router<'_> {
             top_price: top.price,
         }
     }
+}
+
+/// Whether a model can take the context as it is.
+pub fn fits(state: &State, window: Option<u64>, sees_images: bool) -> bool {
+    let room = threshold(&Setup { window, compaction_limit: Some(u64::MAX), ..Setup::default() });
+    state.context_tokens() <= room && (sees_images || state.keepsakes().images().is_empty())
 }
 
 fn carries_on(state: &State) -> bool {

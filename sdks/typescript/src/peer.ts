@@ -78,7 +78,7 @@ export class Peer {
   }
 
   #write(message: object): void {
-    const text = JSON.stringify({ jsonrpc: "2.0", ...message });
+    const text = JSON.stringify({ jsonrpc: "2.0", ...message }).replace(ESCAPES, mend);
     // The daemon would hang up on it, and on all of this client's sessions with it.
     if (Buffer.byteLength(text) >= 32 << 20) throw new DroverError("a message may have at most 32 MB", 4);
     this.#transport.write(text);
@@ -106,4 +106,11 @@ export class Peer {
       this.#waiting.delete(id);
     }
   }
+}
+
+/** JSON.stringify escapes a surrogate only when it is alone, as in a string that was cut, and that is no valid text. */
+const ESCAPES = /\\(?:\\|ud[89a-f][0-9a-f]{2})/g;
+
+function mend(escape: string): string {
+  return escape.length > 2 ? "\ufffd" : escape;
 }

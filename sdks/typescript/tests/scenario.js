@@ -18,7 +18,7 @@ const double = tool("double", "Doubles n.", { ...object, properties: { n: { type
 const risky = tool("risky", "Must never run.", object, () => "ran", { risk: "high" });
 const onQuestion = () => Promise.reject(new Error("no answer"));
 const session = await client.open({ cwd: ".", tools: [double, risky], onQuestion });
-assert.equal((await session.run("Use the tools")).summary.answer, "Used.");
+assert.equal((await session.run(`Use the tools \\ud83d ${"😀😀".slice(0, 3)}`)).summary.answer, "Used.");
 await assert.rejects(session.run("x".repeat(33 << 20)), { code: 4 });
 assert.equal((await other.sessions("."))[0].activity, "idle");
 const watched = await other.watch(session.id);

@@ -118,7 +118,7 @@ fn history_becomes_tasks_and_variants_are_compared_on_them() {
     assert_eq!((&rows[0]["cost_usd_per_pass"], &rows[1]["pass_rate"]), (&Value::Null, &json!(1.0)));
     assert_has(&project.read("../report.html"), "prints &lt;b&gt;the word six");
     project.write("../table.jsonl", project.drover(&["eval", "report", "--table"]).exits(0).stdout);
-    assert_has(&project.drover(&["router", "sweep", "../table.jsonl"]).exits(0).stdout, "weak");
+    assert_has(&project.drover(&["router", "sweep", "../table.jsonl"]).exits(0).stdout, "6 tasks.");
     assert_eq!(project.shell("git status --porcelain -uno; ls .. | grep eval- || true"), "");
 }
 

@@ -95,3 +95,13 @@ fn the_rest_of_the_routers_pool_stands_in_last() {
     project.exec(&["add a flag"]).exits(0);
     assert_eq!(asked(&project), ["claude-sonnet-5-5", "gpt-6.2-sol", "gpt-6.3-astra", "gpt-6-luna"]);
 }
+
+#[test]
+fn a_stand_in_that_can_take_the_context_comes_before_one_that_cannot() {
+    let project = project([shell("true").with_usage(30_000, 20), broke(), done()]).on(SONNET);
+    let tiny = json!({"model": "tiny", "provider": "anthropic", "maxContextLimit": 4096,
+        "baseUrl": format!("{}/anthropic", project.server.url())});
+    configure(&project, json!({"customModels": [tiny], "fallbackModels": ["custom:tiny", "gpt-6.2-sol"]}));
+    project.exec(&["go"]).exits(0);
+    assert_eq!(asked(&project)[2..], ["gpt-6.2-sol"]);
+}

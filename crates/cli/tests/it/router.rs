@@ -201,3 +201,32 @@ fn tiers_serve_subagents_spec_mode_and_summaries() {
     }
     assert_eq!(asked(&project), ["gpt-6.2-sol", "gpt-6-luna", "gpt-6.2-sol", "gpt-6-luna", "gpt-6.2-sol"]);
 }
+
+#[test]
+fn a_stand_ins_work_is_checked_and_a_stronger_model_than_it_takes_over() {
+    let down = || Step::http(402, &[], "no credit");
+    let project = routed([down(), create("a"), done(), done()], json!({"verify": "false"}));
+    causes(&project, &[EASY]);
+    assert_eq!(asked(&project), [LIGHT, MEDIUM, MEDIUM, HEAVY]);
+
+    let project = routed(
+        [down(), create("a"), done(), done(), done()],
+        json!({"verify": "false", "preference": "best"}),
+    );
+    assert_has(&project.exec(&["--auto", "high", EASY]).exits(0).stderr, "`router.preference` asks for it");
+    assert_eq!(asked(&project), [HEAVY, MEDIUM, MEDIUM, MEDIUM, MEDIUM]);
+}
+
+#[test]
+fn the_work_of_a_turn_that_stopped_short_is_checked_when_the_next_ends() {
+    let project = routed([create("a"), Step::http(400, &[], "no"), done()], json!({"verify": "true"}));
+    project.exec(&["--auto", "high", EASY]).exits(1);
+    assert_eq!(causes(&project, &["-c", "continue"]), ["task", "verified"]);
+}
+
+#[test]
+fn words_of_objection_late_in_a_prompt_are_no_correction() {
+    let project = routed([done(), done()], json!({}));
+    causes(&project, &[EASY]);
+    assert_eq!(causes(&project, &["-c", "Add a comment saying that empty input still fails"]), ["task"]);
+}

@@ -119,10 +119,15 @@ pub(super) fn is_assent(prompt: &str) -> bool {
     !words.trim().is_empty() && words.split_whitespace().all(|word| ASSENT.contains(&word))
 }
 
+/// An objection begins within this many words. Later, it is more likely part of a new task.
+const OPENING_WORDS: usize = 5;
+
 /// Whether the prompt opens by saying that the last work was wrong.
 pub fn is_correction(prompt: &str) -> bool {
     let words = words(prompt, 120);
-    words.starts_with(" wrong ") || OBJECTIONS.iter().any(|phrase| has(&words, phrase))
+    let mut openings = words.match_indices(' ').take(OPENING_WORDS).map(|(at, _)| &words[at + 1..]);
+    words.starts_with(" wrong ")
+        || openings.any(|rest| OBJECTIONS.iter().any(|phrase| rest.starts_with(phrase)))
 }
 
 /// The start of `text` in lower case, with one space around each word.

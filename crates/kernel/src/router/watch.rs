@@ -22,6 +22,8 @@ const SEARCHES: [&str; 5] = [" grep ", " rg ", " ls ", " cat ", " find "];
 pub(crate) struct Watch {
     /// The router's last choice, or the model that the user had before `auto`.
     worker: Option<String>,
+    /// The model that last replied in its place.
+    stand_in: Option<String>,
     /// When the provider last had the whole prefix.
     cached_at: Option<i64>,
     turn: TurnWatch,
@@ -31,7 +33,9 @@ pub(crate) struct Watch {
 #[derive(Debug, Default)]
 struct TurnWatch {
     is_routed: bool,
+    /// An earlier turn counts too, if it stopped short.
     has_changed: bool,
+    failed_checks: usize,
 }
 
 /// Since the last choice.
@@ -47,6 +51,14 @@ struct Signs {
 impl Watch {
     pub(crate) fn worker(&self) -> Option<&str> {
         self.worker.as_deref()
+    }
+
+    pub(crate) fn stand_in(&self) -> Option<&str> {
+        self.stand_in.as_deref()
+    }
+
+    pub(crate) fn failed_checks(&self) -> usize {
+        self.turn.failed_checks
     }
 
     pub(crate) fn is_routed(&self) -> bool {
@@ -83,8 +95,9 @@ impl Watch {
                 if !self.turn.is_routed {
                     self.worker = Some(reply.model.clone());
                 }
+                self.stand_in = (self.worker() != Some(&reply.model)).then(|| reply.model.clone());
                 // A stand-in's cache is not the worker's.
-                self.cached_at = (self.worker() == Some(&reply.model)).then_some(entry.at);
+                self.cached_at = self.stand_in.is_none().then_some(entry.at);
             }
             Event::Compacted { .. } | Event::Repaired { .. } => self.cached_at = None,
             Event::Noticed { kind: NoticeKind::Repeating, .. } => {
@@ -92,6 +105,7 @@ impl Watch {
             }
             Event::Noticed { kind: NoticeKind::FailedCheck, .. } => {
                 self.signs.struggle = Some("the work failed `router.verify`");
+                self.turn.failed_checks += 1;
             }
             Event::Noticed { kind: NoticeKind::RejectedCall | NoticeKind::UnmadeCall, .. } => {
                 self.signs.invalid()
@@ -109,7 +123,11 @@ impl Watch {
                     _ => {}
                 }
             }
-            Event::Stopped { .. } => (self.turn, self.signs) = Default::default(),
+            Event::Stopped { cause, .. } => {
+                let has_changed = self.turn.has_changed && *cause != drover_protocol::StopCause::Completed;
+                (self.turn, self.signs) =
+                    (TurnWatch { has_changed, ..TurnWatch::default() }, Signs::default());
+            }
             _ => {}
         }
     }

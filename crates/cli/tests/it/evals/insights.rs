@@ -21,6 +21,12 @@ fn troubled() -> Project {
             done(),
         ];
         project.exec_with(steps, &["--auto", "low", "Go."]);
+        // The scripted server caches nothing, so there would be nothing to lose.
+        let log = project.log_path();
+        project.write(
+            &log,
+            project.read(&log).replace(r#""cache_read_input_tokens":0"#, r#""cache_read_input_tokens":5000"#),
+        );
         project.server.push([done()]);
         project.drover(&["exec", "-c", "--model", "openai-chat/glm-5.4", "No, that is wrong."]).exits(0);
     }
