@@ -73,6 +73,14 @@ pub(crate) enum Command {
     Eval(crate::eval::Command),
     /// Find what keeps going wrong across this project's sessions, and what might mend it
     Insights(crate::insights::Flags),
+    /// Review uncommitted work, a commit, a branch or a pull request
+    Review(Box<crate::review::Flags>),
+    /// Have an agent try a claim on the real program. Exit 1 unless it is confirmed
+    Verify(Box<crate::verify::Verify>),
+    /// Have an agent test the real program, step by step. Exit 1 unless every step passes
+    QaTest(Box<crate::verify::Test>),
+    /// Record the same steps before and after your change
+    Demo(Box<crate::verify::Show>),
     /// Look at, rewind, compact and delete saved sessions
     #[command(subcommand)]
     Session(SessionCommand),

@@ -1,6 +1,7 @@
 //! `drover expert`: lists experts, runs one by hand, and shows what they have done.
 
 mod environment;
+mod ready;
 mod run;
 mod watch;
 
@@ -23,6 +24,12 @@ pub(crate) enum Command {
         /// One JSON object a line
         #[arg(long)]
         json: bool,
+    },
+    /// Copy one of drover's own experts into your folder, to work on this repository
+    Add {
+        /// Which one
+        #[arg(ignore_case = true, value_parser = ready::names())]
+        name: String,
     },
     /// Run one now, in this process
     Run {
@@ -65,6 +72,7 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
             let exit = terminal::print_lines(experts.iter().map(|expert| outline(expert, json)))?;
             Ok(if problems.is_empty() { exit } else { Exit::Failed })
         }
+        Command::Add { name } => ready::add(&name, &home),
         Command::Run { name, task, payload, json } => {
             let read = |path: &PathBuf| {
                 let text = drover_config::read_text(path).map_err(|error| error.to_string());

@@ -22,7 +22,7 @@ use crate::exit::{Exit, Failure};
 use crate::place::Place;
 
 /// Longer than any command may run, so that a flow's own never becomes a job.
-const NO_HANDOVER: Duration = Duration::from_secs(7 * 86_400);
+pub(crate) const NO_HANDOVER: Duration = Duration::from_secs(7 * 86_400);
 
 /// The crew's sessions are counted under `name`. Shut the daemon down when the flow has ended.
 pub(crate) async fn crew(
@@ -96,21 +96,42 @@ async fn execute(
     command: String,
     stop: CancellationToken,
 ) -> Result<(Outcome, String), Halt> {
-    let (place, input) = (place?, CallInput::Json(json!({"command": command})));
+    let call = Call {
+        id: "flow".into(),
+        name: "Execute".into(),
+        input: CallInput::Json(json!({"command": command})),
+    };
+    perform(&place?, &[call], &stop).await?.pop().ok_or(Halt::Interrupted)
+}
+
+/// Takes calls through a gate as if a model had made them, and then ends what they started. Gives how each ended.
+pub(crate) async fn perform(
+    place: &Place,
+    calls: &[Call],
+    stop: &CancellationToken,
+) -> Result<Vec<(Outcome, String)>, Halt> {
     let journal = Journal::unsaved(place.workspace.dir());
     let mut updates = journal.follow();
     let gate = Gate::new(place.equip(journal, Toolbox::new(drover_tools::builtin())), None);
-    let ran = gate.run(&[Call { id: "flow".into(), name: "Execute".into(), input }], &stop).await;
+    let ran = async {
+        for call in calls.chunks(1) {
+            gate.run(call, stop).await?;
+        }
+        Ok::<_, drover_engine::LogError>(())
+    }
+    .await;
     place.workspace.shutdown().await;
     ran.map_err(Halt::broken)?;
     let ending = |update| match update {
         Update::Entry(entry) => match &entry.event {
-            Event::CallEnded { outcome, text, .. } => Some((*outcome, text.clone())),
+            Event::CallEnded { id, outcome, text, .. } if calls.iter().any(|call| call.id == *id) => {
+                Some((*outcome, text.clone()))
+            }
             _ => None,
         },
         _ => None,
     };
-    std::iter::from_fn(|| updates.try_recv().ok()).find_map(ending).ok_or(Halt::Interrupted)
+    Ok(std::iter::from_fn(|| updates.try_recv().ok()).filter_map(ending).collect())
 }
 
 impl From<Halt> for Failure {
@@ -122,4 +143,10 @@ impl From<Halt> for Failure {
         };
         Self { exit, message: halt.to_string() }
     }
+}
+
+/// The root of the git repository that holds `dir`.
+pub(crate) fn repository(dir: &std::path::Path) -> Result<PathBuf, Failure> {
+    drover_host::git::root(dir)
+        .ok_or_else(|| Failure::usage(format!("{} is not in a git repository", dir.display())))
 }

@@ -1,5 +1,6 @@
 //! Hosts a session for the interface or the daemon: opens it, carries out messages, and passes its updates on.
 
+mod flow;
 mod live;
 mod reports;
 
@@ -166,6 +167,16 @@ impl Host {
             ClientMessage::Prompt(prompt) => self.prompt(prompt)?,
             ClientMessage::Continue => self.live()?.session.carry_on(),
             ClientMessage::Shell { command } => self.live()?.session.run_command(command),
+            ClientMessage::RunFlow { flow, text } => {
+                let session = self.live()?.session.clone();
+                session.run_drover(flow::command(
+                    flow,
+                    text.trim(),
+                    &session.main_seat(),
+                    &self.place,
+                    &self.flags,
+                )?);
+            }
             ClientMessage::Aside { question } => {
                 let session = self.live()?.session.clone();
                 self.run_errand(async move {

@@ -26,6 +26,7 @@ mod place;
 mod plugin;
 mod policy;
 mod relay;
+mod review;
 mod router;
 mod script;
 mod search;
@@ -33,9 +34,11 @@ mod seats;
 mod secrets;
 mod session;
 mod shield;
+mod staff;
 mod stats;
 mod terminal;
 mod tools;
+mod verify;
 mod web;
 
 use drover_protocol::ExtensionKind;
@@ -93,6 +96,10 @@ async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit
         Command::Expert(command) => expert::run(command).await,
         Command::Eval(command) => eval::run(command).await,
         Command::Insights(flags) => insights::run(flags).await,
+        Command::Review(flags) => review::run(*flags).await,
+        Command::Verify(flags) => verify::verify(*flags).await,
+        Command::QaTest(flags) => verify::test(*flags).await,
+        Command::Demo(flags) => verify::demo(*flags).await,
         Command::Session(command) => session::run(command).await,
         Command::Stats(flags) => stats::run(&flags),
         Command::Search(flags) => search::run(flags),

@@ -172,8 +172,13 @@ impl Gate {
     ///
     /// # Errors
     /// The log cannot be written.
-    pub async fn run_for_user(&self, call: &Call, cancel: &CancellationToken) -> Result<(), LogError> {
-        self.log_direct(call, self.perform(call, self.admit_for_user(call), None, cancel).await?)
+    pub async fn run_for_user(
+        &self,
+        call: &Call,
+        gets_keys: bool,
+        cancel: &CancellationToken,
+    ) -> Result<(), LogError> {
+        self.log_direct(call, self.perform(call, self.admit_for_user(call, gets_keys), None, cancel).await?)
     }
 
     /// Runs a call that a script made.

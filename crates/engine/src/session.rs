@@ -48,8 +48,8 @@ struct Wishes {
     /// The model that a slash command has asked for, until the turn ends.
     guest: Option<Seat>,
     detour: Option<Detour>,
-    /// The user's own commands, which wait for the turn to end.
-    commands: VecDeque<String>,
+    /// The user's own commands, which wait for the turn to end, and whether each gets the providers' keys.
+    commands: VecDeque<(String, bool)>,
 }
 
 /// A step that ends the turn, when one that was taken calls for it.
@@ -137,7 +137,13 @@ impl Session {
 
     /// Runs the user's own command, once no turn is running.
     pub fn run_command(&self, command: String) {
-        lock(&self.wishes).commands.push_back(command);
+        lock(&self.wishes).commands.push_back((command, false));
+        self.carry_on();
+    }
+
+    /// As [`Self::run_command`], for a command that is drover itself and nothing else. It gets the providers' keys.
+    pub fn run_drover(&self, command: String) {
+        lock(&self.wishes).commands.push_back((command, true));
         self.carry_on();
     }
 
@@ -341,12 +347,16 @@ impl Session {
         if cancel.is_cancelled() { Ok(None) } else { self.deliver().map(|()| None) }
     }
 
-    async fn run_for_user(&self, command: String, cancel: &CancellationToken) -> Result<(), LogError> {
+    async fn run_for_user(
+        &self,
+        (command, gets_keys): (String, bool),
+        cancel: &CancellationToken,
+    ) -> Result<(), LogError> {
         let preface = format!("[The user ran this command themselves: {command}]\n");
         let input = CallInput::Json(serde_json::json!({"command": command}));
         let call = Call { id: format!("user-{}", self.journal().next_seq()), name: "Execute".into(), input };
         self.journal().append(Event::UserCalled { call: call.clone(), preface })?;
-        self.gate.run_for_user(&call, cancel).await
+        self.gate.run_for_user(&call, gets_keys, cancel).await
     }
 
     fn note_spec(&self) -> Result<(), LogError> {

@@ -295,6 +295,10 @@ impl Stored {
         self.folder.join(LOG)
     }
 
+    pub fn picture_path(&self, image: &drover_protocol::Image) -> PathBuf {
+        self.folder.join(BLOBS).join(&image.blob)
+    }
+
     /// Gives `visit` each intact entry until it breaks off. Returns how many lines were damaged.
     ///
     /// # Errors

@@ -1,5 +1,6 @@
 //! One session's view of the machine: its folders, what it has seen, and its processes.
 
+use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -24,6 +25,7 @@ struct Shared {
     processes: Processes,
     confinement: Mutex<Option<Arc<Confinement>>>,
     overlays: Mutex<std::collections::HashMap<PathBuf, String>>,
+    kept: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Workspace {
@@ -45,6 +47,7 @@ impl Workspace {
                 processes: Processes::new(supervisor),
                 confinement: Mutex::default(),
                 overlays: Mutex::default(),
+                kept: Mutex::default(),
             }),
             None,
         )
@@ -82,6 +85,17 @@ impl Workspace {
 
     pub(crate) fn overlaid(&self, path: &Path) -> Option<String> {
         lock(&self.0.overlays).get(path).cloned()
+    }
+
+    /// The session's one `T`, for a tool that keeps something from call to call. It does not outlast the process.
+    pub fn kept<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let mut kept = lock(&self.0.kept);
+        let found = kept.iter().find_map(|it| Arc::clone(it).downcast().ok());
+        found.unwrap_or_else(|| {
+            let new = Arc::new(T::default());
+            kept.push(new.clone());
+            new
+        })
     }
 
     pub fn spill(&self) -> &Spill {

@@ -35,7 +35,7 @@ pub use rpc::{
     Activity, Callback, ClientTool, DaemonStatus, Ending, Joined, Listed, Method, Notification, OpenSession,
     PROTOCOL, Role, RpcError, SessionOptions, Welcome,
 };
-pub use service::{ClientMessage, NewPrompt, Opening, Sandboxing, ServerMessage, Status};
+pub use service::{ClientMessage, FlowName, NewPrompt, Opening, Sandboxing, ServerMessage, Status};
 pub use turn::{Limits, NoticeKind, Prompt, Spend, StopCause, Summary};
 pub use work::{Answer, Fact, Job, Outcome, Question, Todo, TodoStatus};
 

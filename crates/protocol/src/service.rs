@@ -20,6 +20,11 @@ pub enum ClientMessage {
     Shell {
         command: String,
     },
+    /// Runs a flow as the user's own command, with this session's model and autonomy. `text` is what follows its `/name`.
+    RunFlow {
+        flow: FlowName,
+        text: String,
+    },
     /// Asks the model about the conversation, and keeps both question and answer out of it.
     Aside {
         question: String,
@@ -67,6 +72,15 @@ pub enum ClientMessage {
         order: crate::MissionOrder,
     },
     Query(Query),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FlowName {
+    Review,
+    Verify,
+    QaTest,
+    Demo,
 }
 
 /// A prompt with pictures that the session has not stored yet.

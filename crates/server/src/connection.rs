@@ -271,6 +271,7 @@ fn least_role(method: &Method) -> Role {
             | ClientMessage::Plugin(_)
             | ClientMessage::Trust(true)
             | ClientMessage::Shell { .. }
+            | ClientMessage::RunFlow { .. }
             | ClientMessage::ManageMcpServer { .. }
             | ClientMessage::StartMission { .. }
             | ClientMessage::OrderMission { .. }

@@ -13,8 +13,11 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use crate::arguments::{Arguments, Names};
+use crate::browser::Chromium;
 use crate::declaration::{boolean, description, integer, spec, string};
+use crate::driving::DRIVER;
 use crate::job::label;
+use crate::terminal::Program;
 
 const COMMAND: Names = &["command", "cmd"];
 const DIRECTORY: Names = &["cwd", "workdir", "working_directory"];
@@ -52,7 +55,12 @@ impl Tool for Execute {
     }
 
     fn prepare(&self, called_as: &str, input: Input<'_>, workspace: &Workspace) -> Prepared {
-        Ok(Box::new(Request::parse(called_as, input, workspace)?))
+        let request = Request::parse(called_as, input, workspace)?;
+        Ok(match Arguments::new("Execute", COMMAND, input).text(&[DRIVER])?.as_deref() {
+            Some("Terminal") => Box::new(Program { command: request.command, dir: request.dir }),
+            Some("Browser") => Box::new(Chromium::find(workspace)?),
+            _ => Box::new(request),
+        })
     }
 }
 

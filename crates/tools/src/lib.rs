@@ -6,13 +6,16 @@ mod apply_patch;
 mod arguments;
 mod ask;
 mod blocking;
+mod browser;
 mod code_search;
 mod declaration;
+mod driving;
 mod execute;
 mod generate_agent;
 mod grep;
 mod history_search;
 mod job;
+mod keys;
 mod listing;
 mod paths;
 mod read;
@@ -20,6 +23,7 @@ pub mod retrieval;
 mod script;
 mod skill;
 mod task;
+mod terminal;
 #[cfg(test)]
 mod tests;
 mod todo;
@@ -29,7 +33,9 @@ mod write;
 
 use std::sync::Arc;
 
+pub use driving::{Film, Frame};
 use drover_engine::Tool;
+pub use drover_host::process::SCREEN_SIZE;
 pub use script::ScriptTool;
 pub use tool_search::describe;
 
@@ -57,5 +63,7 @@ pub fn builtin() -> Vec<Arc<dyn Tool>> {
         Arc::new(ask::ExitSpecMode),
         Arc::new(web::FetchUrl::default()),
         Arc::new(web::WebSearch::default()),
+        Arc::new(terminal::Terminal),
+        Arc::new(browser::Browser),
     ]
 }

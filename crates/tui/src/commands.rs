@@ -1,6 +1,7 @@
 //! The registry of `/` commands. A row here gives a command its completion and its line in `/help`.
 
 mod extensions;
+mod flows;
 mod mcp;
 pub(crate) mod missions;
 mod models;
@@ -8,7 +9,7 @@ mod reports;
 mod sessions;
 mod settings;
 
-use drover_protocol::{ClientMessage, Opening, Operation};
+use drover_protocol::{ClientMessage, FlowName, Opening, Operation};
 
 pub(crate) use self::extensions::confirm_plugin;
 pub(crate) use self::models::set_up;
@@ -47,6 +48,16 @@ pub(crate) static COMMANDS: &[Command] = &[
     command("model", "change the model and its effort", models::choose),
     command("permissions", "show the rules, and set the autonomy", settings::permissions),
     command("mcp", "see, restart and turn off MCP servers", mcp::menu),
+    command("review", "review your changes, a branch or a pull request", |app, text| {
+        flows::run(app, FlowName::Review, text)
+    }),
+    command("verify", "try a claim on the real program", |app, text| flows::run(app, FlowName::Verify, text)),
+    command("qa-test", "test the real program, step by step", |app, text| {
+        flows::run(app, FlowName::QaTest, text)
+    }),
+    command("demo", "record the program before and after your change", |app, text| {
+        flows::run(app, FlowName::Demo, text)
+    }),
     command("jobs", "watch or stop background jobs", reports::jobs),
     command("mission", "have many agents plan and build a large goal", missions::start),
     command("missions", "watch and steer missions", missions::menu),
@@ -87,7 +98,12 @@ pub(crate) fn unknown(text: &str) -> Option<&str> {
 /// Whether `text` is a command that starts no turn.
 pub(crate) fn is_instant(text: &str) -> bool {
     let named = split(text).and_then(|(name, words)| Some((find(name)?.name, words.is_empty())));
-    !matches!(named, None | Some(("compact" | "init", _) | ("agents", false)))
+    !matches!(
+        named,
+        None | Some(
+            ("compact" | "init", _) | ("review" | "demo", _) | ("agents" | "verify" | "qa-test", false)
+        )
+    )
 }
 
 /// A prompt may start with a path, such as `/etc/hosts is wrong`.

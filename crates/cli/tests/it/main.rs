@@ -26,6 +26,7 @@ mod output;
 mod providers;
 mod recovery;
 mod repository;
+mod review;
 mod rewind;
 mod router;
 mod rules;
@@ -44,6 +45,7 @@ mod sweep;
 mod telemetry;
 mod terminal;
 mod tools;
+mod verify;
 mod web;
 
 use drover_testkit::{ModelServer, Project, Step};

@@ -28,6 +28,8 @@ pub(super) struct Admitted {
     pub(super) review: Option<Review>,
     /// Why a hook wants the user asked, whatever the verdict.
     pub(super) insisted: Option<String>,
+    /// The command is drover itself, which needs the providers' keys.
+    pub(super) gets_keys: bool,
 }
 
 /// A call's tool, what it will do, and its arguments.
@@ -73,7 +75,7 @@ impl Gate {
         });
         let (rule, risk) = (&verdict.rule, verdict.risk.name());
         tracing::info!(tool, decision = ?verdict.decision, risk, rule, "graded a call");
-        Ok(Admitted { tool, action, effects, arguments, verdict, review, insisted: None })
+        Ok(Admitted { tool, action, effects, arguments, verdict, review, insisted: None, gets_keys: false })
     }
 
     fn danger_to_secrets(&self, call: &Call, effects: &[Effect]) -> Option<String> {
@@ -88,7 +90,7 @@ impl Gate {
     }
 
     /// The user typed it, so only what forbids holds.
-    pub(super) fn admit_for_user(&self, call: &Call) -> Admission {
+    pub(super) fn admit_for_user(&self, call: &Call, gets_keys: bool) -> Admission {
         let (tool, action, arguments) = self.validate(call, None)?;
         let (effects, policy) =
             (action.effects(), Policy { scope: Scope::Any, fence: None, ..self.policy() });
@@ -96,7 +98,7 @@ impl Gate {
             .attempt(&tool, &arguments, &effects, false, |attempt| drover_policy::decide(&policy, attempt));
         let decision = if verdict.decision == Decision::Ask { Decision::Allow } else { verdict.decision };
         let verdict = Verdict { decision, unconfined: true, referees: Vec::new(), ..verdict };
-        Ok(Admitted { tool, action, effects, arguments, verdict, review: None, insisted: None })
+        Ok(Admitted { tool, action, effects, arguments, verdict, review: None, insisted: None, gets_keys })
     }
 
     /// What the policy says to a call, without running it or asking anyone.

@@ -128,7 +128,7 @@ impl Gate {
     async fn start(
         &self,
         call: &Call,
-        Admitted { tool, action, effects, verdict, review, .. }: Admitted,
+        Admitted { tool, action, effects, verdict, review, gets_keys, .. }: Admitted,
         family: Option<&Family>,
         in_background: bool,
         interrupt: &CancellationToken,
@@ -154,7 +154,9 @@ impl Gate {
         // A command that is typed into has its surroundings already.
         let (dir, launch) = match effects.first() {
             Some(Effect::Run { command, cwd }) => {
-                (Some(cwd.clone()), Arc::new(self.launch(command, &verdict)))
+                let mut launch = self.launch(command, &verdict);
+                launch.env.remove.retain(|_| !gets_keys);
+                (Some(cwd.clone()), Arc::new(launch))
             }
             _ => (None, Arc::default()),
         };

@@ -19,5 +19,5 @@ pub use env::Env;
 pub use escapes::EscapeFilter;
 pub(crate) use keeper::Processes;
 pub use shell::{Captured, Command, Ending, Finished, Shell, ShellError};
-pub use streams::{Interaction, Stream, Streams};
+pub use streams::{Interaction, SCREEN_SIZE, Stream, Streams};
 pub use wire::Exit;

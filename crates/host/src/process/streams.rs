@@ -16,6 +16,8 @@ const CHUNK: usize = 64 << 10;
 /// More than a terminal holds. It cannot be asked, since it counts only the first of its buffers.
 const TERMINAL_CAPACITY: usize = 128 << 10;
 const SIZE: Winsize = Winsize { ws_col: 200, ws_row: 50, ws_xpixel: 0, ws_ypixel: 0 };
+/// The columns and rows of a [`Streams::Screen`].
+pub const SCREEN_SIZE: [u16; 2] = [100, 30];
 const END_OF_INPUT: [u8; 1] = [0x04];
 
 /// Whether a command's two outputs share a pipe, which is the only way to keep their order.
@@ -24,6 +26,8 @@ pub enum Streams {
     /// Everything arrives as [`Stream::Stdout`].
     Merged,
     Separate,
+    /// Merged, and on a terminal left byte for byte as an emulator needs it.
+    Screen,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -55,7 +59,9 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) fn open(streams: Streams, interaction: Option<Interaction>) -> io::Result<Self> {
         match interaction {
-            Some(interaction) if interaction.terminal => Self::terminal(interaction),
+            Some(interaction) if interaction.terminal => {
+                Self::terminal(streams == Streams::Screen, interaction)
+            }
             _ => Self::pipes(streams, interaction),
         }
     }
@@ -73,18 +79,20 @@ impl Connection {
         };
         let (stdout, their_stdout) = Output::pipe()?;
         let (stderr, their_stderr) = match streams {
-            Streams::Merged => (Output::default(), their_stdout.try_clone()?),
+            Streams::Merged | Streams::Screen => (Output::default(), their_stdout.try_clone()?),
             Streams::Separate => Output::pipe()?,
         };
         let ends = Ends { streams: [their_stdin, their_stdout, their_stderr], terminal: false };
         Ok(Self { ends, input, stdout, stderr })
     }
 
-    fn terminal(interaction: Interaction) -> io::Result<Self> {
-        let rustix_openpty::Pty { controller, user } = rustix_openpty::openpty(None, Some(&SIZE))?;
+    fn terminal(is_screen: bool, interaction: Interaction) -> io::Result<Self> {
+        let size =
+            if is_screen { Winsize { ws_col: SCREEN_SIZE[0], ws_row: SCREEN_SIZE[1], ..SIZE } } else { SIZE };
+        let rustix_openpty::Pty { controller, user } = rustix_openpty::openpty(None, Some(&size))?;
         let mut modes = termios::tcgetattr(&user)?;
         // A program's own CRLF would otherwise come out with two CRs.
-        modes.output_modes -= OutputModes::ONLCR;
+        modes.output_modes.set(OutputModes::ONLCR, is_screen);
         // Ctrl-S and Ctrl-Z would leave the command frozen, with no shell prompt to resume it from.
         modes.input_modes -= InputModes::IXON;
         modes.special_codes[SpecialCodeIndex::VSUSP] = libc::_POSIX_VDISABLE;
@@ -96,7 +104,7 @@ impl Connection {
         Ok(Self {
             ends: Ends { streams: [user.try_clone()?, user.try_clone()?, user], terminal: true },
             input: Some(Input { writer, interaction }),
-            stdout: Output { terminal: true, ..Output::reading(reader) },
+            stdout: Output { terminal: true, joins_lines: !is_screen, ..Output::reading(reader) },
             stderr: Output::default(),
         })
     }
@@ -125,6 +133,7 @@ pub(super) struct Output {
     reader: Option<pipe::Receiver>,
     buffer: Vec<u8>,
     terminal: bool,
+    joins_lines: bool,
     /// The last chunk ended in a CR, which is kept back until it is known whether an LF follows.
     held_return: bool,
 }
@@ -148,7 +157,7 @@ impl Output {
                 break;
             }
             self.join_line_ends();
-            self.held_return = self.terminal && self.buffer.pop_if(|last| *last == b'\r').is_some();
+            self.held_return = self.joins_lines && self.buffer.pop_if(|last| *last == b'\r').is_some();
             if !self.buffer.is_empty() {
                 return &self.buffer;
             }
@@ -183,7 +192,7 @@ impl Output {
         if std::mem::take(&mut self.held_return) {
             self.buffer.insert(0, b'\r');
         }
-        if self.terminal {
+        if self.joins_lines {
             self.buffer = bstr::ByteSlice::replace(&self.buffer[..], "\r\n", "\n");
             self.buffer.reserve(CHUNK);
         }

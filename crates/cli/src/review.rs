@@ -1,0 +1,262 @@
+//! `drover review`: chooses what to review and where, and prints or posts the result.
+
+use std::path::{Path, PathBuf};
+
+use drover_engine::{Gate, Journal, Saving, Toolbox};
+use drover_flow::{Flow, Git, Halt};
+use drover_protocol::{Effect, Effort};
+use drover_review::forge::{self, Forge, Pull};
+use drover_review::memory::{self, Memory};
+use drover_review::{Change, Priority, Report, Review, Subject, ci};
+use tokio_util::sync::CancellationToken;
+
+use crate::args::{AuthorityFlags, EFFORTS, PlaceFlags, dollars, named};
+use crate::exit::{Exit, Failure};
+use crate::place::{self, Place};
+use crate::{flows, interrupts, terminal};
+
+const CLIENT: &str = "review";
+/// The last report, in which `dismiss` looks a finding up.
+const LAST: &str = "last.json";
+
+#[derive(Debug, clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub(crate) struct Flags {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Review what this branch has added since it left BRANCH [default: uncommitted work]
+    #[arg(long, value_name = "BRANCH", group = "subject")]
+    base: Option<String>,
+    /// Review one commit
+    #[arg(long, value_name = "COMMIT", group = "subject")]
+    commit: Option<String>,
+    /// Review this pull or merge request of the remote `origin`
+    #[arg(long, value_name = "NUMBER", group = "subject")]
+    pr: Option<u64>,
+    /// Post what is new as one review, with inline comments
+    #[arg(long, requires = "pr", conflicts_with_all = ["base", "commit", "deep"])]
+    post: bool,
+    /// Look for security weaknesses, in place of ordinary defects
+    #[arg(long)]
+    security: bool,
+    /// With --security, audit every file of the checkout
+    #[arg(long, requires = "security", group = "subject")]
+    deep: bool,
+    /// What to pay most attention to
+    #[arg(long, value_name = "TEXT")]
+    focus: Option<String>,
+    /// The form of stdout
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output_format: Format,
+    /// Exit 1 on a finding of this priority, P0 to P3, or a more urgent one
+    #[arg(long, value_name = "PRIORITY")]
+    fail_on: Option<Priority>,
+    /// Start again, though this review was begun or finished before
+    #[arg(long)]
+    fresh: bool,
+    /// PROVIDER/ID [default: the settings', a provider whose key is set, a local server]
+    #[arg(short, long)]
+    model: Option<String>,
+    /// How hard the model reasons [default: the model's own]
+    #[arg(short, long, value_name = "LEVEL", ignore_case = true, value_parser = named::<Effort>(EFFORTS))]
+    reasoning_effort: Option<Effort>,
+    /// Stop once this review has cost this much, its earlier runs included (exit 3)
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    max_budget_usd: Option<f64>,
+    #[command(flatten)]
+    place: PlaceFlags,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Note in .drover/review.md that a finding is not to come up again
+    Dismiss {
+        /// The finding's id
+        id: String,
+        /// Why, for later reviewers
+        reason: String,
+    },
+    /// Write a CI job that reviews each pull request
+    Install {
+        /// The GitHub repository of drover's source that CI builds, at a commit or tag
+        #[arg(long, value_name = "OWNER/REPO@REF")]
+        from: String,
+        /// PROVIDER/ID
+        #[arg(short, long)]
+        model: String,
+        /// Have it look for security weaknesses
+        #[arg(long)]
+        security: bool,
+        /// Write it for GitLab [default: if the host of `origin` has that word in it]
+        #[arg(long)]
+        gitlab: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Sarif,
+}
+
+pub(crate) async fn run(mut flags: Flags) -> Result<Exit, Failure> {
+    let git = Git::new(flows::repository(&place::directory(flags.place.cwd.as_deref())?)?);
+    let folder = place::home()?.join("reviews").join(drover_review::digest([&*git.dir().to_string_lossy()]));
+    match flags.command.take() {
+        Some(Command::Dismiss { id, reason }) => dismiss(&git, &folder, &id.to_ascii_lowercase(), &reason),
+        Some(Command::Install { from, model, security, gitlab }) => {
+            install(&git, &from, &model, security, gitlab).await
+        }
+        None => {
+            let (format, fail_on) = (flags.output_format, flags.fail_on);
+            let report = review(flags, &git, &folder).await?;
+            terminal::print_lines([match format {
+                Format::Text => report.to_string(),
+                Format::Json => serde_json::json!(report).to_string(),
+                Format::Sarif => format!("{:#}", report.sarif()),
+            }])?;
+            let fails = report.findings.iter().any(|finding| Some(finding.priority) <= fail_on);
+            Ok(if fails || !report.is_complete() { Exit::Failed } else { Exit::Done })
+        }
+    }
+}
+
+async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Failure> {
+    let authority = AuthorityFlags { place: std::mem::take(&mut flags.place), ..AuthorityFlags::default() };
+    let (place, stop) = (Place::chosen(&authority, Saving::On)?, interrupts::watch()?);
+    place.warn();
+    let pull = match flags.pr {
+        Some(number) => Some(until(&stop, Pull::open(git, number, &forge_variable, terminal::note)).await?),
+        None => None,
+    };
+    let poster = pull.as_ref().filter(|_| flags.post);
+    poster.map(Pull::check_token).transpose().map_err(Failure::usage)?;
+    let subject = match (&pull, flags.base, flags.commit) {
+        (Some(pull), ..) => pull.subject(),
+        (_, Some(base), _) => Subject::Branch { base, head: "HEAD".into() },
+        (.., Some(commit)) => Subject::Commit(commit),
+        _ if flags.deep => Subject::Everything,
+        _ => Subject::Uncommitted,
+    };
+    // The diff goes into a prompt, so it obeys the rules on reading.
+    let gate = Gate::new(place.equip(Journal::unsaved(git.dir()), Toolbox::new(Vec::new())), None);
+    let may_read = gate.readable("Read", &[Effect::Read { path: git.dir().into() }]);
+    let change = Change::read(git, &subject, &may_read).await.map_err(Failure::usage)?;
+    if change.is_empty() {
+        let advice = if subject == Subject::Uncommitted {
+            " For committed work, give --base or --commit."
+        } else {
+            ""
+        };
+        terminal::note(&format!("There is nothing to review.{advice}"));
+        return Ok(Report::of(&change));
+    }
+    let memory = Memory::read(git, pull.as_ref().map(|pull| pull.base.as_str()), flags.security).await?;
+    let review = Review {
+        change: &change,
+        memory: &memory,
+        security: flags.security,
+        focus: flags.focus.as_deref().unwrap_or_default(),
+        model: flags.model,
+        effort: flags.reasoning_effort,
+        tell: &|news| terminal::note(&news),
+    };
+    let own = folder.join(review.key());
+    if flags.fresh && !Flow::is_running(&own) {
+        let _ = std::fs::remove_dir_all(&own);
+    }
+    let flow = Flow::open(&own, flags.max_budget_usd, &stop).await?;
+    let tree = match &change.head {
+        Some(head) => {
+            let tree = git.tree(&own.join("tree")).await?;
+            tree.reset(head).await?;
+            Some(tree)
+        }
+        None => None,
+    };
+    let dir: PathBuf = tree.as_ref().map_or(git.dir(), |tree| tree.path()).into();
+    let (crew, daemon) = flows::crew(&place, &authority, CLIENT).await?;
+    let report = review.run(&crew, &flow, &dir).await;
+    daemon.shut_down().await;
+    if let Some(tree) = tree {
+        tree.remove().await;
+    }
+    let mut report =
+        report.inspect_err(|_| terminal::note("What is done is kept. Run it again to go on from there."))?;
+    mask_keys(&mut report);
+    let last = folder.join(LAST);
+    std::fs::write(&last, serde_json::json!(report).to_string()).map_err(Halt::at(&last))?;
+    if let Some(pull) = poster {
+        let count = until(&stop, pull.post(&change, &report)).await?;
+        terminal::note(&if count == 0 {
+            "There is nothing new to post.".into()
+        } else {
+            format!("Posted {count} comment(s).")
+        });
+    }
+    Ok(report)
+}
+
+/// A reviewer can read more than the repository, and what it writes may be published.
+fn mask_keys(report: &mut Report) {
+    let names = drover_model::key_variables().chain(forge::token_variables());
+    let keys: Vec<_> = names.filter_map(|name| Some((name, std::env::var(name).ok()?))).collect();
+    let mask = drover_shield::Mask::new(keys.iter().map(|(name, value)| (*name, value.as_str())));
+    for text in report.findings.iter_mut().flat_map(|it| [&mut it.title, &mut it.body, &mut it.fix]) {
+        *text = mask.text(text).into_owned();
+    }
+}
+
+/// For a wait on a forge.
+async fn until<T>(stop: &CancellationToken, work: impl Future<Output = Result<T, Halt>>) -> Result<T, Halt> {
+    stop.run_until_cancelled(work).await.unwrap_or(Err(Halt::Interrupted))
+}
+
+/// From the environment, or from `drover secrets set`.
+fn forge_variable(name: &str) -> Option<String> {
+    std::env::var(name)
+        .ok()
+        .or_else(|| place::secrets().now().named_in(&format!("${name}")).pop().map(|(_, value)| value))
+}
+
+fn dismiss(git: &Git, folder: &Path, id: &str, reason: &str) -> Result<Exit, Failure> {
+    if !memory::is_id(id) {
+        return Err(Failure::usage(format!("{id} is no finding's id, which is ten hex digits")));
+    }
+    let last =
+        std::fs::read(folder.join(LAST)).ok().and_then(|bytes| serde_json::from_slice::<Report>(&bytes).ok());
+    let finding = last.iter().flat_map(|report| &report.findings).find(|finding| finding.id == id);
+    memory::dismiss(git.dir(), id, finding, reason)?;
+    let what = finding.map_or_else(
+        || format!("{id}, which your last review did not have,"),
+        |it| format!("\"{}\"", it.title),
+    );
+    terminal::print_lines([format!("Dismissed {what} in {}. Commit that file to share it.", memory::FILE)])
+}
+
+async fn install(git: &Git, from: &str, model: &str, security: bool, gitlab: bool) -> Result<Exit, Failure> {
+    let source = from.split_once('@').filter(|(repository, _)| repository.split('/').count() == 2);
+    let source = source.ok_or_else(|| Failure::usage("--from must be OWNER/REPO@REF"))?;
+    let key = model.split_once('/').and_then(|(provider, _)| drover_model::key_variables_of(provider).next());
+    let key =
+        key.ok_or_else(|| Failure::usage("--model must be PROVIDER/ID, of a provider that takes a key"))?;
+    let origin = git.run(&["config", "--get", "remote.origin.url"]).await.unwrap_or_default();
+    let (forge, next) =
+        match gitlab || forge::locate(&origin).is_some_and(|(host, _)| host.contains("gitlab")) {
+            true => (
+                Forge::GitLab,
+                format!("Include it in .gitlab-ci.yml, and set the masked variables {key} and GITLAB_TOKEN"),
+            ),
+            false => (Forge::GitHub, format!("Commit it, and add the repository secret {key}")),
+        };
+    let (name, text) = ci::Job { forge, source, model, key, security }.file().map_err(Failure::usage)?;
+    let path = git.dir().join(name);
+    if path.is_symlink() || std::fs::read(&path).is_ok_and(|old| old != text.as_bytes()) {
+        return Err(Failure::usage(format!("{name} exists, and differs. Delete it first")));
+    }
+    let written =
+        std::fs::create_dir_all(path.parent().unwrap_or(&path)).and_then(|()| std::fs::write(&path, text));
+    written.map_err(Halt::at(&path))?;
+    terminal::print_lines([format!("Wrote {name}. {next}.")])
+}

@@ -1,0 +1,83 @@
+//! Runs a flow that is plain async code from a command: its flags, its model, its journal and its budget.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use drover_flow::{Crew, Flow, Halt, Role};
+use drover_protocol::Effort;
+use tokio_util::sync::CancellationToken;
+
+use crate::args::{AuthorityFlags, EFFORTS, ModelFlags, SpecFlags, dollars, named};
+use crate::exit::Failure;
+use crate::flows;
+use crate::place::Place;
+use crate::seats::Seating;
+
+#[derive(Debug, Default, clap::Args)]
+#[command(next_help_heading = "Model")]
+pub(crate) struct Staff {
+    /// PROVIDER/ID [default: the settings', a provider whose key is set, a local server]
+    #[arg(short, long)]
+    pub(crate) model: Option<String>,
+    /// How hard the model reasons [default: the model's own]
+    #[arg(short, long, value_name = "LEVEL", ignore_case = true, value_parser = named::<Effort>(EFFORTS))]
+    pub(crate) reasoning_effort: Option<Effort>,
+    /// Stop once the work has cost this much, with the runs that it resumes (exit 3)
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub(crate) max_budget_usd: Option<f64>,
+}
+
+/// What the work is done with.
+pub(crate) struct Job<'a> {
+    pub(crate) crew: &'a Crew,
+    pub(crate) flow: &'a Flow,
+    /// It has the model, and works in the repository's root.
+    pub(crate) role: Role,
+}
+
+impl Staff {
+    /// The journal stays until the work is done, so that the same command resumes it. Gives the cost too.
+    pub(crate) async fn run<T>(
+        &self,
+        name: &str,
+        (place, flags): (&Place, &AuthorityFlags),
+        stop: &CancellationToken,
+        work: impl AsyncFnOnce(Job<'_>) -> Result<T, Halt>,
+    ) -> Result<(T, f64), Failure> {
+        let (model, reasoning_effort) = (self.model.clone(), self.reasoning_effort);
+        let (chosen, spec) =
+            (&ModelFlags { model, reasoning_effort, ..Default::default() }, &SpecFlags::default());
+        let seating =
+            Seating { flags: chosen, spec, options: &place.options, addition: None, more_tools: Vec::new() };
+        let seat = seating.choose(None).await?.main;
+        let (root, model) = (place.workspace.root(), seat.client.model());
+        if self.max_budget_usd.is_some() && !model.is_priced() {
+            let name = model.name();
+            crate::terminal::note(&format!(
+                "warning: the price of {name} is unknown; the budget holds only if its server reports costs"
+            ));
+        }
+        let mut role = Role { dir: root.into(), ..Role::default() };
+        role.options.model = Some(self.model.clone().unwrap_or_else(|| model.name().into()));
+        role.options.effort = seat.effort;
+
+        let mut key = DefaultHasher::new();
+        root.hash(&mut key);
+        let folder = place.options.home.join("flows").join(format!("{name}-{:016x}", key.finish()));
+        let flow = Flow::open(&folder, self.max_budget_usd, stop).await?;
+        let (crew, daemon) = flows::crew(place, flags, name).await?;
+        let outcome = work(Job { crew: &crew, flow: &flow, role }).await;
+        daemon.shut_down().await;
+        let done = outcome.map_err(|halt| {
+            let failure = Failure::from(halt);
+            Failure {
+                message: format!(
+                    "{}. The same command takes the work up again",
+                    failure.message.trim_end_matches('.')
+                ),
+                ..failure
+            }
+        })?;
+        let _ = std::fs::remove_dir_all(folder);
+        Ok((done, flow.cost_usd()))
+    }
+}

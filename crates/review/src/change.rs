@@ -1,0 +1,144 @@
+//! Asks git what there is to review.
+
+use std::path::Path;
+
+use drover_flow::{Git, Halt, Result};
+
+use crate::diff::{self, File};
+
+const LARGEST_FILE: usize = 1 << 20;
+/// Whatever the user's git is set to show, these give the lines that a forge takes comments on.
+const DIFF: &str = "-c diff.suppressBlankEmpty=false diff --no-color --no-ext-diff --no-textconv --text --find-renames \
+    --unified=3 --inter-hunk-context=0 --diff-algorithm=myers --submodule=short --src-prefix=a/ --dst-prefix=b/";
+/// How the names of files end that no person wrote.
+const GENERATED: [&str; 9] = [
+    ".lock",
+    "package-lock.json",
+    "pnpm-lock.yaml",
+    "npm-shrinkwrap.json",
+    "go.sum",
+    ".min.js",
+    ".min.css",
+    ".js.map",
+    ".css.map",
+];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Subject {
+    /// Staged, unstaged and untracked.
+    Uncommitted,
+    Commit(String),
+    /// What `head` has added since it left `base`.
+    Branch {
+        base: String,
+        head: String,
+    },
+    /// Every file of the checkout that git does not ignore.
+    Everything,
+}
+
+#[derive(Debug)]
+pub struct Change {
+    /// The commit or tree that it starts from.
+    pub base: String,
+    /// Absent when it ends in the checkout's own files.
+    pub head: Option<String>,
+    pub(crate) is_audit: bool,
+    pub(crate) files: Vec<File>,
+}
+
+impl Change {
+    /// `git` is at the repository's root.
+    ///
+    /// # Errors
+    /// The subject names no commit, or git fails.
+    pub async fn read(git: &Git, subject: &Subject, may_read: &dyn Fn(&Path) -> bool) -> Result<Self> {
+        let nothing = async || git.run(&["hash-object", "-t", "tree", "/dev/null"]).await;
+        let (base, head) = match subject {
+            Subject::Uncommitted | Subject::Everything => (git.commit("HEAD").await.ok(), None),
+            Subject::Commit(name) => {
+                let head = git.commit(name).await?;
+                let parent = git.commit(&format!("{head}^")).await.ok();
+                let object = git.run(&["cat-file", "commit", &head]).await?;
+                if parent.is_none() && object.lines().nth(1).is_some_and(|row| row.starts_with("parent ")) {
+                    return Err(Halt::broken(
+                        "this clone lacks the commit's parent. Run `git fetch --unshallow`",
+                    ));
+                }
+                (parent, Some(head))
+            }
+            Subject::Branch { base: name, head } => {
+                let (base, head) = (git.commit(name).await?, git.commit(head).await?);
+                let apart = |_| {
+                    Halt::Broken(format!(
+                        "the change shares no commit with {name}. In a shallow clone, run `git fetch --unshallow`"
+                    ))
+                };
+                (Some(git.run(&["merge-base", &base, &head]).await.map_err(apart)?), Some(head))
+            }
+        };
+        let base = match base {
+            Some(base) => base,
+            None => nothing().await?,
+        };
+        let (is_audit, mut files) = (*subject == Subject::Everything, Vec::new());
+        if !is_audit {
+            let range = [base.as_str()].into_iter().chain(head.as_deref()).chain(["--"]);
+            files = diff::parse(&git.run(&DIFF.split_whitespace().chain(range).collect::<Vec<_>>()).await?);
+        }
+        if head.is_none() {
+            let listing = ["ls-files", "-z", "--others", "--exclude-standard", "--deduplicate", "--cached"];
+            let names = git.run(&listing[..listing.len() - usize::from(!is_audit)]).await?;
+            let whole: Vec<_> = names.split_terminator('\0').map(|name| on_disk(git.dir(), name)).collect();
+            // After `git rm --cached`, a file is both deleted and untracked.
+            files.retain(|file| whole.iter().all(|new| new.path != file.path));
+            files.extend(whole);
+        }
+        for file in &mut files {
+            file.skipped = file.skipped.or_else(|| objection(file, git.dir(), may_read));
+            if file.skipped.is_some() {
+                file.lines = Vec::new();
+            }
+        }
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(Self { base, head, is_audit, files })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    pub(crate) fn file(&self, path: &str) -> Option<&File> {
+        self.files.iter().find(|file| file.path == path)
+    }
+}
+
+fn objection(file: &File, root: &Path, may_read: &dyn Fn(&Path) -> bool) -> Option<&'static str> {
+    let reasons = [
+        (
+            ![&file.path, &file.old_path].iter().all(|path| may_read(&root.join(path))),
+            "your rules forbid reading it",
+        ),
+        (file.lines.iter().any(|line| line.text.contains('\0')), "binary"),
+        (GENERATED.iter().any(|end| file.path.ends_with(end)), "generated"),
+        (file.lines.iter().map(|line| line.text.len()).sum::<usize>() > LARGEST_FILE, "over 1 MB"),
+        (file.lines.is_empty(), "no lines to read"),
+    ];
+    reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+}
+
+fn on_disk(root: &Path, name: &str) -> File {
+    let (path, skip) = (root.join(name), |reason| File { skipped: Some(reason), ..File::whole(name, "") });
+    match path.symlink_metadata() {
+        Err(_) => skip("deleted"),
+        Ok(found) if !found.is_file() || !is_inside(root, &path) => skip("a link or another repository"),
+        Ok(found) if found.len() > LARGEST_FILE as u64 => skip("over 1 MB"),
+        Ok(_) => std::fs::read(path)
+            .map_or(skip("unreadable"), |bytes| File::whole(name, &String::from_utf8_lossy(&bytes))),
+    }
+}
+
+/// A repository's links must not lead a review to the user's other files.
+pub(crate) fn is_inside(root: &Path, path: &Path) -> bool {
+    root.canonicalize().and_then(|root| Ok(path.canonicalize()?.starts_with(root))).unwrap_or_default()
+}
