@@ -81,6 +81,10 @@ pub(crate) enum Command {
     QaTest(Box<crate::verify::Test>),
     /// Record the same steps before and after your change
     Demo(Box<crate::verify::Show>),
+    /// Write a wiki of the repository, or bring it up to date
+    Wiki(crate::wiki::Flags),
+    /// Score how well the repository supports work by agents
+    Readiness(crate::readiness::Flags),
     /// Look at, rewind, compact and delete saved sessions
     #[command(subcommand)]
     Session(SessionCommand),

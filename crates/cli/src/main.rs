@@ -25,6 +25,7 @@ mod models;
 mod place;
 mod plugin;
 mod policy;
+mod readiness;
 mod relay;
 mod review;
 mod router;
@@ -40,6 +41,7 @@ mod terminal;
 mod tools;
 mod verify;
 mod web;
+mod wiki;
 
 use drover_protocol::ExtensionKind;
 
@@ -100,6 +102,8 @@ async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit
         Command::Verify(flags) => verify::verify(*flags).await,
         Command::QaTest(flags) => verify::test(*flags).await,
         Command::Demo(flags) => verify::demo(*flags).await,
+        Command::Wiki(flags) => wiki::run(flags).await,
+        Command::Readiness(flags) => readiness::run(flags).await,
         Command::Session(command) => session::run(command).await,
         Command::Stats(flags) => stats::run(&flags),
         Command::Search(flags) => search::run(flags),

@@ -155,6 +155,16 @@ impl Git {
         Ok(())
     }
 
+    /// Absent when `HEAD` is detached.
+    pub async fn branch(&self) -> Option<String> {
+        self.run(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await.ok()
+    }
+
+    /// Where `origin` is on the web, with no credentials.
+    pub async fn web_address(&self) -> Option<String> {
+        web_address(&self.run(&["config", "--get", "remote.origin.url"]).await.ok()?)
+    }
+
     /// Waits until the worktree at `path` is free. It need not exist yet.
     ///
     /// # Errors
@@ -252,5 +262,31 @@ impl Tree {
 
     fn label_file(&self) -> PathBuf {
         self.path().with_added_extension("label")
+    }
+}
+
+fn web_address(remote: &str) -> Option<String> {
+    let (scheme, (host, path)) = match remote.split_once("://") {
+        Some((scheme, rest)) => (scheme, rest.split_once('/')?),
+        None => ("ssh", remote.split_once(':').filter(|(host, _)| !host.contains('/'))?),
+    };
+    let (host, path) = (host.rsplit('@').next()?, path.trim_matches('/').trim_end_matches(".git"));
+    match scheme {
+        "file" => None,
+        "http" | "https" => Some(format!("{scheme}://{host}/{path}")),
+        _ => Some(format!("https://{}/{path}", host.split(':').next()?)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_spelling_of_a_remote_has_one_address_and_no_password() {
+        for remote in
+            ["git@forge.test:a/b.git", "ssh://git@forge.test:22/a/b", "https://me:pw@forge.test/a/b.git/"]
+        {
+            assert_eq!(super::web_address(remote).as_deref(), Some("https://forge.test/a/b"));
+        }
+        assert_eq!(["../b", "/a/b:c", "file:///a/b"].map(super::web_address), [None, None, None]);
     }
 }

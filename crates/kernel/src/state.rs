@@ -18,7 +18,7 @@ use crate::{Keepsakes, threshold};
 const COMPACTION_TRIES: u32 = 3;
 const MOST_SCRIPT_CALLS: usize = 50;
 /// Calls that change nothing, and so need no mention after a crash.
-const READERS: [&str; 6] = ["Read", "Glob", "Grep", "LS", "CodeSearch", "HistorySearch"];
+const READERS: [&str; 7] = ["Read", "Glob", "Grep", "LS", "CodeSearch", "HistorySearch", "ReadWiki"];
 
 /// The fold of a log. Any sequence of entries gives a valid request, so a damaged log still resumes.
 #[derive(Debug, Default)]

@@ -24,6 +24,11 @@ pub enum Query {
     McpServers,
     Missions,
     Doctor,
+    /// Scores the repository, and stores the report. `focus` names the criteria or pillars that the remedy is for.
+    Readiness {
+        #[serde(default)]
+        focus: String,
+    },
     Export {
         html: bool,
     },
@@ -61,6 +66,13 @@ pub enum Report {
     /// This repository's, newest first.
     Missions(Vec<crate::Mission>),
     Doctor(Vec<Check>),
+    Readiness {
+        text: String,
+        /// A prompt that mends what fails.
+        remedy: Option<String>,
+    },
+    /// What came of writing the wiki.
+    Wiki(String),
     /// The conversation as a document.
     Export(String),
     Aside {

@@ -63,6 +63,8 @@ pub enum ClientMessage {
     Plugin(PluginRequest),
     /// Reads the settings, hooks and plugins again, and opens the same session with them.
     Reload,
+    /// Brings the repository's wiki up to date, with this session's model. It stops when the session is closed.
+    WriteWiki,
     /// Has a mission planned in this repository, at this session's autonomy. It waits for answers and for approval.
     StartMission {
         goal: String,

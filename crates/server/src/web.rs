@@ -6,6 +6,7 @@ mod guard;
 mod hooks;
 mod missions;
 pub(crate) mod relay;
+mod repositories;
 
 use std::io;
 
@@ -34,6 +35,7 @@ pub(crate) async fn serve(daemon: Daemon, listener: TcpListener, hosts: Vec<Stri
         .route("/api/v1/analytics/{kind}", get(analytics::report))
         .route("/api/v1/schema", get(async || Json(drover_protocol::schema())))
         .merge(console::routes())
+        .merge(repositories::routes())
         .fallback(async || refusal(StatusCode::NOT_FOUND, "there is no such route"))
         .layer(middleware::from_fn_with_state(guard, guard::check))
         .layer(middleware::map_response(console::invite))

@@ -19,6 +19,7 @@ mod keys;
 mod listing;
 mod paths;
 mod read;
+mod read_wiki;
 pub mod retrieval;
 mod script;
 mod skill;
@@ -51,6 +52,7 @@ pub fn builtin() -> Vec<Arc<dyn Tool>> {
         Arc::new(grep::Grep),
         Arc::new(code_search::CodeSearch),
         Arc::new(history_search::HistorySearch),
+        Arc::new(read_wiki::ReadWiki),
         Arc::new(execute::Execute),
         Arc::new(todo::TodoWrite),
         Arc::new(ScriptTool::default()),

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use drover_engine::{Grant, Output};
 pub(crate) use fetch::FetchUrl;
+pub(crate) use redirect::is_fetchable;
 pub(crate) use search::WebSearch;
 
 const LARGEST_DOWNLOAD: usize = 5_000_000;
@@ -16,7 +17,10 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// How much of an error's body is shown.
 const ERROR_BYTES: usize = 1_000;
 
-async fn until_cancelled(grant: &Grant, work: impl Future<Output = Result<Output, String>>) -> Output {
+pub(crate) async fn until_cancelled(
+    grant: &Grant,
+    work: impl Future<Output = Result<Output, String>>,
+) -> Output {
     match grant.cancel().run_until_cancelled(work).await {
         Some(outcome) => outcome.unwrap_or_else(Output::error),
         None => Output::error("Interrupted before there was an answer."),

@@ -6,6 +6,7 @@ mod mcp;
 pub(crate) mod missions;
 mod models;
 mod reports;
+mod repository;
 mod sessions;
 mod settings;
 
@@ -61,6 +62,9 @@ pub(crate) static COMMANDS: &[Command] = &[
     command("jobs", "watch or stop background jobs", reports::jobs),
     command("mission", "have many agents plan and build a large goal", missions::start),
     command("missions", "watch and steer missions", missions::menu),
+    command("wiki", "write or update the repository's wiki", repository::wiki),
+    command("readiness", "score how ready the repository is for agents", repository::readiness),
+    command("readiness-fix", "mend what holds that score down", repository::mend),
     command("copy", "copy the last answer, or its \"code\"", copy),
     command("export", "save the conversation as Markdown or HTML", sessions::export),
     command("init", "have an AGENTS.md written for this project", init),
@@ -76,7 +80,8 @@ pub(crate) static COMMANDS: &[Command] = &[
 ];
 
 /// Other agents' names for them.
-const ALIASES: [(&str, &str); 6] = [
+const ALIASES: [(&str, &str); 7] = [
+    ("readiness-report", "readiness"),
     ("exit", "quit"),
     ("sessions", "resume"),
     ("compress", "compact"),
@@ -101,7 +106,9 @@ pub(crate) fn is_instant(text: &str) -> bool {
     !matches!(
         named,
         None | Some(
-            ("compact" | "init", _) | ("review" | "demo", _) | ("agents" | "verify" | "qa-test", false)
+            ("compact" | "init", _)
+                | ("review" | "demo" | "readiness-fix", _)
+                | ("agents" | "verify" | "qa-test", false)
         )
     )
 }

@@ -117,6 +117,10 @@ pub(super) async fn answer(
             Report::Plugins(stock.into_iter().map(outline).collect())
         }
         Query::Missions => Report::Missions(aside(move || crate::mission::of(workspace.root())).await??),
+        Query::Readiness { focus } => {
+            let report = crate::readiness::score(&place).await?;
+            Report::Readiness { text: report.lines().join("\n"), remedy: report.remedy(&focus) }
+        }
         Query::Doctor => Report::Doctor(checks(&place, session.map(|session| session.model)).await),
         Query::Export { html } => {
             let (stored, format) =

@@ -68,6 +68,9 @@ pub(crate) async fn draw_up(
     if git.is_dirty().await? {
         warn("the mission starts from your last commit, without what is uncommitted".into());
     }
+    if let Ok(assessment) = drover_readiness::Assessment::of(root).await {
+        assessment.report().caution().into_iter().for_each(&warn);
+    }
     let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
     let granted = Granted {
         autonomy: place.authority.level(),

@@ -119,4 +119,5 @@ scenarios! {
     a_browser_signs_in_and_can_install_the_console: "access.js",
     a_mission_is_answered_approved_watched_and_resumed: "missions.js",
     analytics_show_what_the_logs_say: "analytics.js",
+    readiness_is_charted_and_a_wiki_is_read_searched_and_turned_back: "repository.js",
 }

@@ -24,6 +24,7 @@ mod missions;
 mod models;
 mod output;
 mod providers;
+mod readiness;
 mod recovery;
 mod repository;
 mod review;
@@ -47,6 +48,7 @@ mod terminal;
 mod tools;
 mod verify;
 mod web;
+mod wiki;
 
 use drover_testkit::{ModelServer, Project, Step};
 use serde_json::json;

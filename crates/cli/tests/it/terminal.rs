@@ -10,6 +10,7 @@ mod first_run;
 mod manners;
 mod mcp;
 mod missions;
+mod repository;
 mod screens;
 mod sessions;
 mod tmux;

@@ -8,6 +8,7 @@ import { copier } from "./widgets.js";
  * @import { Connection } from "./connection.js"
  * @typedef {[kind: string, detail: string, children: Tree[]]} Branch
  * @typedef {string | Branch} Tree
+ * @typedef {(branch: Branch, inner: () => (Node | string)[]) => Node | undefined} Special Draws some in its own way.
  */
 
 /** The characters in one request. Longer text is shown as it is. */
@@ -56,7 +57,10 @@ export async function parseWith(daemon) {
     batch.forEach(([into, text], at) => {
       if (!due.has(into)) return;
       if (!trees) return void verbatim(text, into);
-      refresh(into, trees[at].map(draw));
+      refresh(
+        into,
+        trees[at].map((tree) => draw(tree)),
+      );
       if (due.get(into) === text) due.delete(into);
     });
     await new Promise((resolve) => setTimeout(resolve, trees ? PAUSE_MS.usual : PAUSE_MS.failed));
@@ -73,12 +77,15 @@ function verbatim(text, into) {
 
 /**
  * @param {Tree} tree
+ * @param {Special} [special]
  * @returns {Node | string}
  */
-function draw(tree) {
+export function draw(tree, special) {
   if (typeof tree === "string") return tree;
   const [kind, detail, children] = tree;
-  const inner = () => children.map(draw);
+  const inner = () => children.map((child) => draw(child, special));
+  const own = special?.(tree, inner);
+  if (own) return own;
   switch (kind) {
     case "heading":
       return h(HEADINGS[Number(detail) - 1] ?? "h5", {}, inner());
@@ -93,7 +100,7 @@ function draw(tree) {
     case "task":
       return h("input", { type: "checkbox", disabled: true, checked: detail === "done" });
     case "table":
-      return table(detail.split(" "), children);
+      return table(detail.split(" "), children, special);
     case "link":
       return link(detail, children.length ? inner() : detail);
     case "verbatim":
@@ -106,14 +113,21 @@ function draw(tree) {
 /**
  * @param {string[]} sides How each column is aligned.
  * @param {Tree[]} rows The first is the head.
+ * @param {Special} [special]
  */
-function table(sides, rows) {
+function table(sides, rows, special) {
   const parts = (/** @type {Tree} */ tree) => (typeof tree === "string" ? [] : tree[2]);
   const [head, ...body] = rows.map((row, line) =>
     h(
       "tr",
       {},
-      parts(row).map((cell, at) => h(line ? "td" : "th", `to-${sides[at]}`, parts(cell).map(draw))),
+      parts(row).map((cell, at) =>
+        h(
+          line ? "td" : "th",
+          `to-${sides[at]}`,
+          parts(cell).map((part) => draw(part, special)),
+        ),
+      ),
     ),
   );
   return h("div", "wide", h("table", {}, h("thead", {}, head), h("tbody", {}, body)));

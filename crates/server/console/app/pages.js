@@ -19,5 +19,7 @@ export const PAGES = [
   { path: "", menu: ["New session", "plus"], load: () => import("./pages/start.js") },
   { path: "sessions", load: () => import("./pages/session.js") },
   { path: "missions", menu: ["Missions", "flag"], load: () => import("./pages/missions.js") },
+  { path: "wiki", menu: ["Wiki", "book"], load: () => import("./pages/wiki.js") },
+  { path: "readiness", menu: ["Readiness", "check"], load: () => import("./pages/readiness.js") },
   { path: "analytics", menu: ["Analytics", "chart"], load: () => import("./pages/analytics.js") },
 ];

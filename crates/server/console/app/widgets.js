@@ -132,3 +132,17 @@ export function copier(text, classes = "bare") {
   }
   return own;
 }
+
+/**
+ * A list whose choice leads to another address of the console.
+ * @param {string} label
+ * @param {{ value: string, label: string }[]} choices
+ * @param {string} chosen
+ * @param {(value: string) => string} address
+ */
+export function chooser(label, choices, chosen, address) {
+  const options = choices.map(({ value, label }) => h("option", { value, selected: value === chosen }, label));
+  const own = h("select", { "aria-label": label }, options);
+  own.addEventListener("change", () => (location.hash = address(own.value)));
+  return own;
+}

@@ -7,7 +7,7 @@ use url::{Host, Url};
 use super::excerpt;
 
 /// A user and password in a URL would be sent as a key.
-pub(super) fn is_fetchable(url: &Url) -> bool {
+pub(crate) fn is_fetchable(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
 }
 

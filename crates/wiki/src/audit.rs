@@ -1,0 +1,256 @@
+//! Holds a page to the repository: each link, path, symbol and diagram in it.
+
+use std::collections::BTreeMap;
+
+use pulldown_cmark::{Event, LinkType, Tag};
+
+use crate::code::{Code, words};
+use crate::diagram::Diagram;
+use crate::markdown::{self, Target};
+use crate::{FOLDER, survey};
+
+/// With those of the languages, the endings that make a bare name a file's.
+const ENDINGS: [&str; 10] = ["md", "json", "toml", "yaml", "yml", "txt", "xml", "lock", "html", "css"];
+
+/// The wiki's pages, each with its anchors. One that is yet to be written has none.
+pub(crate) type Anchors = BTreeMap<String, Vec<String>>;
+
+pub(crate) struct Auditor<'a> {
+    pub(crate) code: &'a Code,
+    pub(crate) pages: &'a Anchors,
+}
+
+impl Auditor<'_> {
+    /// Each fault, and where in `text` it is.
+    pub(crate) fn faults(&self, page: &str, text: &str) -> Vec<(usize, String)> {
+        // An example in a block of code may name what it likes.
+        let (mut faults, mut example) = (Vec::new(), 0..0);
+        for (event, range) in markdown::events(text) {
+            let fault = match event {
+                Event::Start(Tag::Link { link_type: LinkType::Email, .. }) => None,
+                Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
+                    self.link(page, text, &dest_url)
+                }
+                Event::Code(span) => self.span(&span),
+                Event::Start(Tag::CodeBlock(_)) => {
+                    example = range.clone();
+                    None
+                }
+                Event::Text(prose) if !example.contains(&range.start) => self.prose(&prose),
+                // It could hold a link that nothing here reads, or a picture that a reader's browser would fetch.
+                Event::Html(tag) | Event::InlineHtml(tag)
+                    if ["href", "src"].iter().any(|it| tag.to_lowercase().contains(it)) =>
+                {
+                    Some("links and pictures must be Markdown, not HTML".into())
+                }
+                _ => None,
+            };
+            faults.extend(fault.map(|fault| (range.start, fault)));
+        }
+        for (start, source) in markdown::mermaid(text) {
+            let found = match Diagram::parse(&source) {
+                Ok(diagram) => diagram
+                    .labels()
+                    .flat_map(tokens)
+                    .filter(|it| is_code(it))
+                    .filter_map(|it| self.span(it))
+                    .collect(),
+                Err(fault) => vec![fault],
+            };
+            faults.extend(found.into_iter().map(|fault| (start, format!("in a diagram, {fault}"))));
+        }
+        faults
+    }
+
+    fn link(&self, page: &str, text: &str, link: &str) -> Option<String> {
+        let (target, anchor) = markdown::resolve(page, link);
+        let why = match target {
+            Target::Web => return self.address(link),
+            Target::Outside => "leaves the repository".into(),
+            Target::Wiki(path) => {
+                let own = (path == page).then(|| markdown::anchors(text));
+                match own.as_ref().or(self.pages.get(&path)) {
+                    None => format!(
+                        "leads to {FOLDER}/{path}, which is no page. A source file's link starts with /"
+                    ),
+                    Some(anchors) if anchor.is_empty() || anchors.iter().any(|it| it == anchor) => {
+                        return None;
+                    }
+                    Some(_) => "names a heading that the page does not have".into(),
+                }
+            }
+            Target::File(path) if !self.code.has(&path) => format!("leads to {path}, which does not exist"),
+            Target::File(path) => self.lines(&path, anchor.strip_prefix('L')?)?,
+        };
+        Some(format!("the link to {link} {why}"))
+    }
+
+    /// Nothing is fetched, so an address is believed only if the repository gives it too.
+    fn address(&self, link: &str) -> Option<String> {
+        let address = link.split('#').next().unwrap_or_default().trim_end_matches('/');
+        (!self.code.says(address)).then(|| format!("the repository nowhere gives the address {link}"))
+    }
+
+    fn lines(&self, path: &str, numbers: &str) -> Option<String> {
+        let count = self.code.files.get(path)?.text.lines().count();
+        let mut numbers = numbers.split(['-', 'L']).filter_map(|number| number.parse::<usize>().ok());
+        numbers
+            .any(|line| line > count)
+            .then(|| format!("is past the end of {path}, which has {count} lines"))
+    }
+
+    /// Outside backticks, only what can be nothing but an address or a source file is a claim.
+    fn prose(&self, prose: &str) -> Option<String> {
+        tokens(prose).find_map(|token| match token {
+            _ if token.starts_with("http://") || token.starts_with("https://") => self.address(token),
+            _ if token.contains('/') && survey::language(token).is_some() && !token.ends_with(".js") => {
+                self.span(token)
+            }
+            _ => None,
+        })
+    }
+
+    fn span(&self, span: &str) -> Option<String> {
+        let (name, place) = match span.split_once(':') {
+            Some((name, place)) if is_path(name) && !place.starts_with("//") => {
+                (name, place.trim_start_matches(':'))
+            }
+            _ => (span, ""),
+        };
+        if is_path(name) {
+            return self.path(name, place).map(|why| format!("`{span}` {why}"));
+        }
+        // Of a call or a declaration, only the name is the repository's.
+        let name = span.split(['(', '<']).next().unwrap_or_default().trim_end_matches(['!', '?']);
+        let name =
+            ["fn ", "def ", "func ", "class ", "struct ", "enum ", "trait ", "interface ", "function "]
+                .iter()
+                .find_map(|keyword| name.strip_prefix(keyword))
+                .unwrap_or(name);
+        if let Some(flag) = name.strip_prefix("--").and_then(|flag| flag.split([' ', '=']).next()) {
+            let is_known = self.code.says(flag) || self.code.has_together(&[&flag.replace('-', "_")]);
+            return (!is_known).then(|| format!("the flag `{span}` is nowhere in the repository"));
+        }
+        let is_symbol = name.chars().all(|c| c.is_alphanumeric() || "_.:#$@".contains(c))
+            && !name.starts_with(|c: char| c.is_ascii_digit());
+        let parts: Vec<_> = words(name).filter(|_| is_symbol).collect();
+        let is_known = parts.windows(2).all(|pair| self.code.has_together(pair))
+            && parts.iter().all(|part| self.code.has_together(&[part]));
+        (!is_known).then(|| format!("no file of the repository has the symbol `{name}`"))
+    }
+
+    /// A path may be given from any folder. One that is no file may still be a route or an output that the code names.
+    fn path(&self, name: &str, place: &str) -> Option<String> {
+        // Code builds a path in the user's home piece by piece.
+        if name.starts_with('~') {
+            let is_known = words(name).all(|word| self.code.has_together(&[word]));
+            return (!is_known).then(|| "is nowhere in the repository".into());
+        }
+        let bare = name.trim_start_matches("./").trim_matches('/');
+        let (end, middle) = (format!("/{bare}"), format!("/{bare}/"));
+        let found: Vec<_> = match self.code.has(bare) {
+            true => self.code.under(bare).collect(),
+            false => self
+                .code
+                .files
+                .iter()
+                .filter(|(path, _)| path.ends_with(&end) || path.contains(&middle))
+                .collect(),
+        };
+        let Some((first, _)) = found.first() else {
+            let is_page =
+                bare == FOLDER || self.pages.contains_key(bare.trim_start_matches(&format!("{FOLDER}/")));
+            return (!is_page && !self.code.says(bare)).then(|| "does not exist".into());
+        };
+        if place.starts_with(|c: char| c.is_ascii_digit()) {
+            return found.iter().map(|(path, _)| self.lines(path, place)).min().flatten();
+        }
+        let has_all =
+            found.iter().any(|(_, file)| words(place).all(|it| words(&file.text).any(|word| word == it)));
+        (!has_all).then(|| format!("names what {first} does not have"))
+    }
+}
+
+fn tokens(text: &str) -> impl Iterator<Item = &str> {
+    text.split_whitespace().map(|token| {
+        token.trim_start_matches(['(', '"', '`']).trim_end_matches(['.', ',', ';', ':', ')', '"', '`'])
+    })
+}
+
+fn is_path(name: &str) -> bool {
+    let has_ending = survey::language(name).is_some()
+        || name.rsplit_once('.').is_some_and(|(_, it)| ENDINGS.contains(&it));
+    (has_ending || name.contains('/'))
+        && name.contains(char::is_alphabetic)
+        && name.chars().all(|c| c.is_alphanumeric() || "/._-@~".contains(c))
+}
+
+/// Whether a word of a diagram's label is written as code is, and not as prose.
+fn is_code(word: &str) -> bool {
+    let has_hump = word
+        .as_bytes()
+        .windows(3)
+        .any(|it| it[0].is_ascii_lowercase() && it[1].is_ascii_uppercase() && it[2].is_ascii_lowercase());
+    has_hump || word.contains(['_', '(']) || word.contains("::") || (is_path(word) && word.contains('.'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::code::File;
+
+    #[test]
+    fn what_exists_passes_and_what_is_invented_does_not() {
+        let files = [
+            (
+                "src/store/disk.rs",
+                "struct DiskStore;\nfn save(dry_run: bool) {}\n// GET /api/items, see https://docs.test/a\n",
+            ),
+            ("src/net.py", "def connect(): pass\n"),
+        ];
+        let code = Code::of(files.into_iter().map(|(path, text)| (path.into(), File::of(text.as_bytes()))));
+        let pages = Anchors::from([("b/index.md".into(), vec!["the-store".into()])]);
+        let faults = |text: &str| {
+            Auditor { code: &code, pages: &pages }.faults("a/one.md", &format!("# Top\n\n{text}"))
+        };
+        for sound in [
+            "`src/store/disk.rs`, `disk.rs:3`, `store/`, `./src`, `src/net.py::connect`, `/api/items`, `src/*.rs`",
+            "`DiskStore`, `DiskStore::save()`, `disk::DiskStore`, `net.connect(host)`, `fn save`, `--dry-run`, `cargo test`, `404`, `2/3`, `~/.store/items`",
+            "[a](../b/index.md#the-store) [b](#top) [c](/src/net.py#L1) [d](../../src/store) <https://docs.test/a#x> and/or Node.js",
+            "```sh\ncat made/up.rs\n```",
+            "```mermaid\ngraph TD\nA[\"DiskStore in disk.rs\"] -->|read/write| B[The user]\n```",
+        ] {
+            assert_eq!(faults(sound), [], "{sound}");
+        }
+        for invented in [
+            "`src/cache.rs`",
+            "`cache.rs`",
+            "`~/.cache`",
+            "`src/stor`",
+            "`src/cache/`",
+            "`disk.rs:4`",
+            "`src/net.py::save`",
+            "See src/cache.rs.",
+            "`CacheStore`",
+            "`Disk`",
+            "`DiskStore::connect`",
+            "`load(path)`",
+            "`class Cache`",
+            "`--force`",
+            "[a](two.md)",
+            "[a](../b/index.md#cache)",
+            "[a](#end)",
+            "[a](/src/cache.rs)",
+            "[a](/src/net.py#L1-L9)",
+            "[a](../../../x)",
+            "![a](https://elsewhere.test/a.png)",
+            "At https://elsewhere.test.",
+            "<img SRC=x>",
+            "[a]\n\n[a]: two.md",
+            "```mermaid\ngraph TD\nA --> CacheStore\n```",
+            "```mermaid\ngraph TD\nA -> B\n```",
+        ] {
+            assert!(!faults(invented).is_empty(), "{invented}");
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Publishes the pages to a GitHub wiki, which is a git repository with no folders.
+
+use std::fs;
+use std::path::Path;
+
+use drover_flow::{Git, Halt, Result};
+use pulldown_cmark::{Event, Parser, Tag};
+
+use crate::markdown::{self, Target};
+use crate::{FOLDER, FRONT_PAGE, Page, Shelf};
+
+/// Says what came of it. The wiki's history keeps what is replaced.
+///
+/// # Errors
+/// There are no pages, or the wiki cannot be cloned or pushed to.
+pub async fn push(root: &Path, remote: Option<String>) -> Result<String> {
+    let (git, Shelf { pages }) = (Git::new(root), Shelf::read(root, &|_| true));
+    if pages.is_empty() {
+        return Err(Halt::Broken(format!("{FOLDER}/ has no pages. Run `drover wiki`")));
+    }
+    let origin = git.run(&["config", "--get", "remote.origin.url"]).await.ok();
+    let remote =
+        remote.or(origin.map(|it| format!("{}.wiki.git", it.trim_end_matches('/').trim_end_matches(".git"))));
+    let remote = remote
+        .ok_or_else(|| Halt::broken("there is no remote called origin. Give the wiki's with --remote"))?;
+    let scratch = tempfile::tempdir().map_err(Halt::broken)?;
+    let (wiki, folder) = (Git::new(scratch.path()), scratch.path().to_string_lossy());
+    git.run(&["clone", "--quiet", "--", &remote, &folder]).await.map_err(|halt| {
+        Halt::Broken(format!(
+            "{halt}\nA GitHub wiki exists only once its first page has been saved on the web"
+        ))
+    })?;
+    wiki.run(&["rm", "-rq", "--ignore-unmatch", "."]).await?;
+
+    let (site, commit) = (git.web_address().await, git.commit("HEAD").await?);
+    let files = site.map(|site| format!("{site}/blob/{commit}"));
+    let write = |name: &str, text: &str| {
+        let file = scratch.path().join(format!("{name}.md"));
+        fs::write(&file, text).map_err(Halt::at(&file))
+    };
+    pages.iter().try_for_each(|page| write(&name(&page.path), &relink(page, files.as_deref())))?;
+    let row = |page: &Page| {
+        let depth = page.path.trim_end_matches("/index.md").matches('/').count();
+        format!(
+            "{}- [{}]({})\n",
+            "  ".repeat(depth),
+            page.title.replace(['[', ']', '<', '\\'], ""),
+            name(&page.path)
+        )
+    };
+    write("_Sidebar", &pages.iter().map(row).collect::<String>())?;
+
+    wiki.run(&["add", "--all", "--force"]).await?;
+    if !wiki.is_dirty().await? {
+        return Ok("The wiki has these pages already.".into());
+    }
+    for key in ["user.name", "user.email"] {
+        if let Ok(value) = git.run(&["config", "--get", key]).await {
+            wiki.run(&["config", "--", key, &value]).await?;
+        }
+    }
+    wiki.run(&["commit", "--quiet", "-m", &format!("Describe {commit}")]).await?;
+    wiki.run(&["push", "--quiet", "origin", "HEAD"]).await?;
+    Ok(format!("Pushed {} pages.", pages.len()))
+}
+
+fn name(path: &str) -> String {
+    if path == FRONT_PAGE {
+        "Home".into()
+    } else {
+        path.trim_end_matches(".md").replace('/', "--").replace(' ', "-")
+    }
+}
+
+/// `files` is where the repository's files are on the web.
+fn relink(page: &Page, files: Option<&str>) -> String {
+    let parser = Parser::new(&page.text);
+    let defined = parser.reference_definitions().iter().map(|(_, it)| (it.span.clone(), it.dest.to_string()));
+    let inline = markdown::events(&page.text).filter_map(|(event, range)| match event {
+        Event::Start(Tag::Link { dest_url, id, .. } | Tag::Image { dest_url, id, .. }) if id.is_empty() => {
+            Some((range, dest_url.into_string()))
+        }
+        _ => None,
+    });
+    let mut changes = Vec::new();
+    for (range, link) in defined.chain(inline).filter(|(_, link)| !link.starts_with('#')) {
+        let (target, anchor) = markdown::resolve(&page.path, &link);
+        let new = match (target, files) {
+            (Target::Wiki(path), _) if path.ends_with(".md") => name(&path),
+            (Target::Wiki(path), Some(files)) => format!("{files}/{FOLDER}/{path}?raw=true"),
+            (Target::File(path), Some(files)) => format!("{files}/{path}"),
+            _ => continue,
+        };
+        let new = format!("{}{}{anchor}", new.replace(' ', "%20"), if anchor.is_empty() { "" } else { "#" });
+        // An address in angle brackets is its own label, and is left alone.
+        let written = &page.text[range.clone()];
+        let start =
+            written.rfind("](").or(written.find("]:")).and_then(|at| Some(at + written[at..].find(&link)?));
+        changes.extend(start.map(|at| (range.start + at, link.len(), new)));
+    }
+    changes.sort();
+    let mut text = page.text.clone();
+    for (start, length, new) in changes.into_iter().rev() {
+        text.replace_range(start..start + length, &new);
+    }
+    text
+}
