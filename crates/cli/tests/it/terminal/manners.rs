@@ -40,12 +40,17 @@ impl Dictation {
     }
 
     fn send(&mut self, data: &str) {
-        if self.1.is_none() {
+        while self.1.is_none() {
             wait_until("the request", || self.0.accept().map(|(socket, _)| self.1 = Some(socket)).is_ok());
-            let mut socket = self.1.as_ref().unwrap();
+            let (mut socket, mut first) = (self.1.as_ref().unwrap(), [0; 9]);
             socket.set_nonblocking(false).unwrap();
-            socket.peek(&mut [0]).unwrap();
-            socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n").unwrap();
+            socket.peek(&mut first).unwrap();
+            // drover asks a local server for its window first.
+            if first == *b"POST /v1/" {
+                socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n").unwrap();
+            } else {
+                self.1 = None;
+            }
         }
         write!(self.1.as_ref().unwrap(), "data: {data}\n\n").unwrap();
     }
