@@ -97,11 +97,15 @@ fn reply(request: &Recorded) -> Step {
     }
 }
 
-/// With all its descendants.
+/// The proportional set size, with all its descendants, so that pages which they share count once.
 fn resident_mb(pid: u32) -> f64 {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let children: String =
         threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok()).collect();
     let below: f64 = children.split_whitespace().flat_map(str::parse).map(resident_mb).sum();
-    drover_testkit::resident_mb(pid) + below
+    let sizes = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap_or_default();
+    let own = sizes
+        .lines()
+        .find_map(|line| line.strip_prefix("Pss:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
+    own.unwrap_or_default() * 1024.0 / 1e6 + below
 }
