@@ -39,7 +39,8 @@ pub(super) struct Chat {
 /// What the chat was waiting for.
 enum Finished {
     Request(Id, Result<Value>),
-    OptionSet(Id, Result<()>),
+    /// With the option and its new value.
+    OptionSet(Id, Result<(String, String)>),
     Question(String, Option<Answer>),
     Trust(Id, NewPrompt, Option<Answer>),
     Models(Vec<String>),
@@ -156,9 +157,9 @@ impl Chat {
                 self.wait(changed, |changed| Finished::Request(id, changed.map(|()| json!({}))));
             }
             _ => {
-                let changed =
-                    self.change(&input::text(&params, "configId")?, input::text(&params, "value")?)?;
-                self.wait(changed, |changed| Finished::OptionSet(id, changed));
+                let (option, value) = (input::text(&params, "configId")?, input::text(&params, "value")?);
+                let changed = self.change(&option, value.clone())?;
+                self.wait(changed, |changed| Finished::OptionSet(id, changed.map(|()| (option, value))));
             }
         }
         Ok(())
@@ -190,9 +191,14 @@ impl Chat {
             Finished::Request(id, outcome) => self.editor.respond(id, outcome),
             Finished::OptionSet(id, outcome) => {
                 // The status that tells of the change may still be on its way.
-                let _ = self.session.send(ClientMessage::Query(Query::Permissions)).await;
-                self.catch_up().await;
-                self.editor.respond(id, outcome.map(|()| json!({"configOptions": self.options()})));
+                let outcome = outcome.map(|(option, value)| {
+                    let mut options = self.options();
+                    for set in options.as_array_mut().into_iter().flatten().filter(|it| it["id"] == option) {
+                        set["currentValue"] = value.as_str().into();
+                    }
+                    json!({"configOptions": options})
+                });
+                self.editor.respond(id, outcome);
             }
             Finished::Question(id, answer) => {
                 self.post(ClientMessage::Operate(Operation::Answer {
