@@ -6,7 +6,7 @@ use std::sync::Barrier;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use drover_testkit::{Daemon, ModelServer, Project, Recorded, Rpc, Step};
+use drover_testkit::{Daemon, ModelServer, Project, Recorded, Rpc, Step, descendants};
 use serde_json::{Value, json};
 
 const SESSIONS: usize = 1_000;
@@ -37,9 +37,12 @@ fn main() {
         starts[SESSIONS / 2],
         starts[SESSIONS * 99 / 100]
     );
-    let full = resident_mb(pid);
-    let each = (full - empty) / SESSIONS as f64;
-    println!("{SESSIONS} idle sessions: {full:.0} MB, from {empty:.0} MB empty, so {each:.2} MB each");
+    for (when, pause) in [("just opened", Duration::ZERO), ("idle", drover_sandbox::IDLE * 3 / 2)] {
+        thread::sleep(pause);
+        let full = resident_mb(pid);
+        let each = (full - empty) / SESSIONS as f64;
+        println!("{SESSIONS} sessions, {when}: {full:.0} MB, from {empty:.0} MB empty, so {each:.2} MB each");
+    }
 
     stream(&project, &daemon, &sessions[..STREAMING], client);
 }
@@ -99,13 +102,13 @@ fn reply(request: &Recorded) -> Step {
 
 /// The proportional set size, with all its descendants, so that pages which they share count once.
 fn resident_mb(pid: u32) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let children: String =
-        threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok()).collect();
-    let below: f64 = children.split_whitespace().flat_map(str::parse).map(resident_mb).sum();
+    descendants(pid).into_iter().chain([pid]).map(proportional_mb).sum()
+}
+
+fn proportional_mb(pid: u32) -> f64 {
     let sizes = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap_or_default();
     let own = sizes
         .lines()
         .find_map(|line| line.strip_prefix("Pss:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
-    own.unwrap_or_default() * 1024.0 / 1e6 + below
+    own.unwrap_or_default() * 1024.0 / 1e6
 }

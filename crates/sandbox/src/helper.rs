@@ -1,17 +1,20 @@
 //! The process that lives as long as a sandbox: it opens sockets inside its network, and tidies up after `kill -9`.
 //!
-//! It is drover's own executable, run again with a marker and a socket for stdin. A request is a letter, a
-//! path and a NUL. Where there is a reply, it is one byte that carries a descriptor.
+//! It is drover's own executable, run again with a marker and a socket for stdin. A request is a newline, a letter,
+//! a path and a NUL. Where there is a reply, it is one byte that carries a descriptor.
+//!
+//! A process of so large a program holds 2 MB, and a daemon has one for each session. So an idle helper becomes a
+//! shell, which waits for the newline and then becomes the helper again.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{self, Child, Command, Stdio};
 use std::sync::Mutex;
 use std::time::Duration;
@@ -24,6 +27,8 @@ const REMOVE_TEMP: u8 = b't';
 pub(crate) const REMOVE_PLACEHOLDER: u8 = b'p';
 /// Long enough for the supervisors to end what drover left running.
 const LAST_COMMANDS: Duration = Duration::from_millis(500);
+/// How long a process that only saves the next command a few milliseconds is kept.
+pub const IDLE: Duration = Duration::from_secs(10);
 
 /// Returns at once, unless this process was started as one of the sandbox's helpers. Call it first in `main`.
 pub fn help_if_asked() {
@@ -39,24 +44,53 @@ pub fn help_if_asked() {
 
 fn serve() -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut litter = BTreeSet::new();
-    for request in BufReader::new(&socket).split(0).map_while(Result::ok) {
-        match request.split_first() {
-            Some((&kind @ (REMOVE_TEMP | REMOVE_PLACEHOLDER), path)) => {
-                litter.insert((kind, PathBuf::from(OsStr::from_bytes(path))));
+    // Only on Linux is the executable named by a descriptor, which an upgrade cannot take away meanwhile.
+    socket.set_read_timeout(cfg!(target_os = "linux").then_some(IDLE))?;
+    let mut litter: BTreeSet<OsString> = std::env::args_os().skip(2).collect();
+    let (mut requests, mut request) = (BufReader::new(&socket), Vec::new());
+    loop {
+        match requests.read_until(0, &mut request) {
+            Ok(_) if request.pop() == Some(0) => {}
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                if request.is_empty() {
+                    doze(&socket, &litter)?;
+                }
+                continue;
+            }
+            _ => break,
+        }
+        match std::mem::take(&mut request).trim_ascii_start() {
+            whole @ [REMOVE_TEMP | REMOVE_PLACEHOLDER, ..] => {
+                litter.insert(OsString::from_vec(whole.into()));
             }
             #[cfg(target_os = "linux")]
-            Some((&kind, _)) => crate::linux::handles::answer(kind, &socket),
+            &[kind, ..] => crate::linux::handles::answer(kind, &socket),
             _ => {}
         }
     }
+    let litter = litter.iter().filter_map(|request| request.as_bytes().split_first());
+    let litter: Vec<_> = litter.map(|(kind, path)| (*kind, Path::new(OsStr::from_bytes(path)))).collect();
     if litter.iter().any(|(kind, path)| *kind == REMOVE_TEMP && path.exists()) {
         std::thread::sleep(LAST_COMMANDS);
     }
     for (kind, path) in litter {
-        if kind == REMOVE_TEMP { temp::remove(&path) } else { Placeholder::clear(&path) }
+        if kind == REMOVE_TEMP { temp::remove(path) } else { Placeholder::clear(path) }
     }
     Ok(())
+}
+
+/// Returns only if there is no shell, and the helper must stay awake. `read` takes no more than its line.
+fn doze(socket: &UnixStream, litter: &BTreeSet<OsString>) -> io::Result<()> {
+    socket.set_read_timeout(None)?;
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", r#"read -r _; exec "$0" "$@""#]).args(std::env::args_os().take(2)).args(litter);
+    let _ = shell.exec();
+    Ok(())
+}
+
+/// A request, as it is sent.
+pub(crate) fn request(kind: u8, path: &Path) -> Vec<u8> {
+    [&[b'\n', kind], path.as_os_str().as_bytes(), b"\0"].concat()
 }
 
 /// drover's end of the helper, which exits when this is dropped.
@@ -82,7 +116,7 @@ impl Helper {
     }
 
     pub(crate) fn tell(&self, kind: u8, path: &Path) -> io::Result<()> {
-        lock(&self.socket).write_all(&[&[kind], path.as_os_str().as_bytes(), b"\0"].concat())
+        lock(&self.socket).write_all(&request(kind, path))
     }
 
     /// Ends it, and returns what it printed.

@@ -29,7 +29,7 @@ use linux as system;
 #[cfg(not(target_os = "linux"))]
 use macos as system;
 
-pub use helper::help_if_asked;
+pub use helper::{IDLE, help_if_asked};
 pub use launch::{Launch, Lease};
 pub use limits::Limits;
 pub use pattern::literal;

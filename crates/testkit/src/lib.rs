@@ -9,7 +9,7 @@ mod terminal;
 
 pub use daemon::Daemon;
 pub use mcp::{HttpAnswer, McpServer, Peer};
-pub use project::{MODELS, Project, Run, Running, is_alive, resident_mb, wait_until};
+pub use project::{MODELS, Project, Run, Running, descendants, is_alive, resident_mb, wait_until};
 pub use rpc::Rpc;
 pub use server::{ModelServer, Recorded, Step};
 pub use terminal::{Palette, Screen, Terminal};

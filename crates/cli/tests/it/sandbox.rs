@@ -6,6 +6,7 @@
 mod exits;
 mod extensions;
 mod files;
+mod idle;
 mod network;
 mod start;
 

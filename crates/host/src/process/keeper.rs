@@ -5,16 +5,16 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use drover_sandbox::{Launch, Lease, Sandbox};
+use drover_sandbox::{IDLE, Launch, Lease, Sandbox};
 use rustix::process::{Pid, Signal};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -26,8 +26,8 @@ use crate::workspace::lock;
 
 /// A supervisor gives up on unkillable processes well within this, so it runs out only when one is itself stuck.
 pub(super) const PATIENCE: Duration = Duration::from_secs(2);
-/// Starting a supervisor takes longer than most commands do, and an idle one costs only a little memory.
-/// This many are kept for confined commands, and as many for others.
+/// Starting a supervisor takes longer than most commands do. So this many are kept for confined commands, and as many
+/// for others, each for [`IDLE`].
 const MAX_IDLE: usize = 2;
 
 /// Every supervisor that a workspace has started and that is still alive.
@@ -98,7 +98,23 @@ impl Processes {
             Some(sandbox) => sandbox.spawn(command)?,
             None => command.spawn()?,
         };
-        Ok(Supervisor { child, socket, received: Vec::new(), sandbox: sandbox.cloned() })
+        Ok(Supervisor {
+            child,
+            socket,
+            received: Vec::new(),
+            sandbox: sandbox.cloned(),
+            until: Instant::now(),
+        })
+    }
+}
+
+/// Ends the supervisors that have had no command by `when`.
+async fn let_go(idle: Weak<Mutex<Vec<Supervisor>>>, when: Instant) {
+    tokio::time::sleep_until(when).await;
+    let Some(idle) = idle.upgrade() else { return };
+    let unused: Vec<_> = lock(&idle).extract_if(.., |supervisor| supervisor.until <= when).collect();
+    for mut supervisor in unused {
+        let _ = supervisor.child.kill().await;
     }
 }
 
@@ -114,6 +130,8 @@ struct Supervisor {
     received: Vec<u8>,
     /// The one that it was started in, and cannot leave.
     sandbox: Option<Sandbox>,
+    /// When it is let go, if it is idle.
+    until: Instant,
 }
 
 impl Supervisor {
@@ -160,10 +178,12 @@ impl Keeper {
         if let Some(outcome) = outcome {
             let _ = self.outcome.send(outcome);
         }
-        if let Some(mut idle) = self.idle.as_deref().map(lock)
+        if let Some((pool, mut idle)) = self.idle.as_ref().map(|pool| (pool, lock(pool)))
             && is_idle
             && idle.iter().filter(|other| other.sandbox == self.supervisor.sandbox).count() < MAX_IDLE
         {
+            self.supervisor.until = Instant::now() + IDLE;
+            tokio::spawn(let_go(Arc::downgrade(pool), self.supervisor.until));
             return idle.push(self.supervisor);
         }
 

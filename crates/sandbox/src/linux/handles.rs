@@ -6,13 +6,14 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketFlags, SocketType, netlink,
 };
 
-use crate::helper::Helper;
+use crate::helper::{self, Helper};
 use crate::lock;
 
 #[derive(Clone, Copy)]
@@ -48,7 +49,7 @@ impl Handle {
     }
 
     fn request(self, socket: &UnixStream) -> io::Result<OwnedFd> {
-        rustix::net::send(socket, &[self as u8, 0], SendFlags::NOSIGNAL)?;
+        rustix::net::send(socket, &helper::request(self as u8, Path::new("")), SendFlags::NOSIGNAL)?;
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         rustix::io::retry_on_intr(|| {
