@@ -20,7 +20,7 @@ fn main() {
         ("turns", turns as fn()),
         ("extensions", extensions),
         ("script", script_against_direct),
-        ("checkpoints", checkpoints),
+        ("size", size),
         ("telemetry", telemetry),
     ];
     let wanted = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
@@ -104,20 +104,28 @@ fn telemetry() {
 }
 
 /// Each turn changes one file by shell. With `--no-save` there are no checkpoints, and no log to sync.
-fn checkpoints() {
-    println!("\n| Files | Checkpoints | Start to request | First write | Later writes | Last byte to exit |");
+fn size() {
+    println!("\n| Files | Guards | Start to request | First write | Later writes | Last byte to exit |");
     println!("|---|---|---|---|---|---|");
     for files in [100, 100_000] {
         let project = Project::new(DROVER, ModelServer::start([]));
         (0..files).for_each(|number| {
             project.write(format!("src/{}/{number}.txt", number / 20), number.to_string())
         });
-        for (label, flags) in [("off", &["--no-save"][..]), ("first run", &[]), ("later run", &[])] {
+        project.shell(
+            "git add -A && git -c user.name=a -c user.email=a@a.test -c gc.auto=0 commit -qm all && sync",
+        );
+        for (label, flags) in [
+            ("none", &["--no-save", "--skip-permissions-unsafe"][..]),
+            ("sandbox", &["--no-save", "--auto", "low"]),
+            ("sandbox and checkpoints, first run", &["--auto", "low"]),
+            ("sandbox and checkpoints, later run", &["--auto", "low"]),
+        ] {
             let write =
                 |turn| Step::call("Execute", json!({"command": format!("echo {turn} >> src/0/0.txt")}));
             let earlier = project.server.requests().len();
             project.server.push((0..ROUNDS).map(write).chain([Step::text("Done.")]));
-            let (started, ended) = timed(&project, &[flags, &["--auto", "low"]].concat());
+            let (started, ended) = timed(&project, flags);
             let requests = project.server.requests().split_off(earlier);
             let (start, exit) =
                 (requests[0].arrived - started, ended - requests[ROUNDS].replied.expect("a reply"));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use drover_model::{key_variables_of, provider_names};
+use drover_model::{Model, key_variables_of, provider_names};
 use drover_shield::{Kind, Storage, Store};
 use serde_json::json;
 
@@ -71,8 +71,27 @@ pub(crate) fn run(command: Command) -> Result<Exit, Failure> {
     }
 }
 
+/// Stores the key unless the provider refuses it, and gives the provider's usual model.
+pub(crate) async fn sign_in(provider: &str, key: &str) -> Result<String, Failure> {
+    let (provider, key) = (holder(provider)?, tidy(key)?);
+    let name = drover_model::usual_model(provider).ok_or_else(|| {
+        Failure::usage(format!(
+            "{provider} has no usual model. Use `drover auth set {provider}`, and name one"
+        ))
+    })?;
+    let with_key = |variable: &str| match key_variables_of(provider).any(|own| own == variable) {
+        true => Some(key.to_owned()),
+        false => place::variable(variable),
+    };
+    if Model::resolve(&name, &with_key).map_err(Failure::usage)?.refuses_key().await {
+        return Err(Failure::usage(format!("{provider} refuses that key, so it is not stored")));
+    }
+    keep(provider, key)?;
+    outranked(provider).map_or(Ok(name), |news| Err(Failure::usage(news)))
+}
+
 /// The provider under whose name this one's key is kept. Providers that read one variable share one key.
-pub(crate) fn holder(provider: &str) -> Result<&'static str, Failure> {
+fn holder(provider: &str) -> Result<&'static str, Failure> {
     let variable = key_variables_of(&provider.trim().to_ascii_lowercase()).next();
     // The word is not repeated, since it may be a key that was given in the wrong place.
     variable.and_then(reader_of).ok_or_else(|| {
@@ -81,7 +100,7 @@ pub(crate) fn holder(provider: &str) -> Result<&'static str, Failure> {
 }
 
 /// A key without the blanks and quotes that come along when it is copied.
-pub(crate) fn tidy(key: &str) -> Result<&str, Failure> {
+fn tidy(key: &str) -> Result<&str, Failure> {
     let key = key.trim().trim_matches(['"', '\'']);
     let is_assignment = key.split_once('=').is_some_and(|(name, _)| name.ends_with("_KEY"));
     if key.is_empty() || is_assignment || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -90,7 +109,7 @@ pub(crate) fn tidy(key: &str) -> Result<&str, Failure> {
     Ok(key)
 }
 
-pub(crate) fn keep(provider: &'static str, key: &str) -> Result<Storage, Failure> {
+fn keep(provider: &'static str, key: &str) -> Result<Storage, Failure> {
     let key = tidy(key)?;
     let storage = Store::new(&place::home()?).set(Kind::ProviderKey, provider, key)?;
     known().insert(provider, Ok(Some(key.into())));
@@ -98,7 +117,7 @@ pub(crate) fn keep(provider: &'static str, key: &str) -> Result<Storage, Failure
 }
 
 /// Why the provider's stored key is not the one in use, if it is not.
-pub(crate) fn outranked(provider: &str) -> Option<String> {
+fn outranked(provider: &str) -> Option<String> {
     in_environment(provider).map(|name| format!("{name} is set, and is used in place of the stored key"))
 }
 

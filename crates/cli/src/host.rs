@@ -1,18 +1,17 @@
-//! Hosts a session for the interface or the daemon: opens it, carries out messages, and passes its updates on.
+//! Hosts a session for the interface or the daemon: carries out messages, and passes its updates on.
 
 mod flow;
 mod live;
+mod opening;
 mod reports;
 
 use std::rc::Rc;
-use std::sync::OnceLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use drover_engine::{Reach, SandboxState, Saving, Store, Stored};
-use drover_model::Model;
+use drover_engine::{Reach, Stored};
 use drover_protocol::{
-    Answer, Autonomy, ClientMessage, Effort, Event, NewPrompt, Opening, Operation, Progress, Prompt, Query,
-    Question, Report, Sandboxing, ServerMessage, Status, Update,
+    Answer, Autonomy, ClientMessage, Effort, Event, NewPrompt, Operation, Progress, Prompt, Query, Question,
+    Report, Sandboxing, ServerMessage, Status, Update,
 };
 use drover_server::{Letter, Reply};
 use futures_util::future::LocalBoxFuture;
@@ -21,11 +20,11 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 pub(crate) use self::live::Outfit;
-use self::live::{Live, Ready, Unready};
-use crate::args::{AuthorityFlags, SessionFlags};
+use self::live::{Live, Unready};
+use crate::args::AuthorityFlags;
 use crate::exit::Failure;
-use crate::place::{self, Place};
-use crate::{auth, exec, mission, models};
+use crate::place::Place;
+use crate::{auth, mission, models};
 
 pub(crate) struct Host {
     place: Rc<Place>,
@@ -201,7 +200,7 @@ impl Host {
                 self.mode_changes += 1;
                 self.set_spec_mode(on).await?;
             }
-            ClientMessage::SignIn { provider, key } => match sign_in(&provider, &key).await {
+            ClientMessage::SignIn { provider, key } => match auth::sign_in(&provider, &key).await {
                 Ok(model) => self.set_model(model, None).await?,
                 Err(failure) if self.live.is_none() => self.want_model(failure),
                 Err(failure) => return Err(failure.into()),
@@ -237,135 +236,6 @@ impl Host {
             }
             ClientMessage::Query(query) => self.look_up(query),
         }
-        Ok(())
-    }
-
-    async fn trust(&mut self, trusted: bool) -> Result<(), Fault> {
-        if let Some(withheld) = self.place.options.settings.withheld.as_ref().filter(|_| trusted) {
-            if let Err(error) = withheld.grant(&self.place.options.home) {
-                self.refuse(Failure::runtime(format!("cannot save the trust: {error}")));
-            }
-            if self.live.is_some() {
-                return self.reload().await;
-            }
-            self.place = Rc::new(Place::chosen(&self.flags, Saving::On).map_err(Fault::Final)?);
-        }
-        self.begin().await
-    }
-
-    /// Opens the first session, or asks for the model that it lacks.
-    async fn begin(&mut self) -> Result<(), Fault> {
-        if self.live.is_some() {
-            return Ok(());
-        }
-        match self.try_to_begin().await {
-            Ok(()) => {}
-            Err(Unready::NoModel(failure)) => self.want_model(failure),
-            Err(Unready::Failed(failure)) => return Err(Fault::Final(failure)),
-        }
-        Ok(())
-    }
-
-    async fn try_to_begin(&mut self) -> Result<(), Unready> {
-        let place = Rc::clone(&self.place);
-        let (sandbox, ready) =
-            tokio::join!(sandboxing(&place), Ready::new(self.earlier.as_ref(), &place, &self.outfit));
-        self.sandbox = sandbox;
-        let authority = &place.authority;
-        if self.outfit.is_attended {
-            if self.flags.auto.is_none() && !self.flags.skip_permissions_unsafe {
-                let usual = if sandbox == Sandboxing::None { Autonomy::Low } else { Autonomy::Medium };
-                authority.set_level(authority.preferred_level().unwrap_or(usual));
-            }
-            authority.attend();
-        }
-        self.outfit.editor.iter().for_each(|editor| authority.work_with(editor.clone()));
-        self.open(ready?).map_err(Unready::Failed)?;
-        place.notices().into_iter().for_each(|message| self.warn(message));
-        Ok(())
-    }
-
-    /// The open session stays open unless the other one is in order.
-    async fn switch(&mut self, opening: Opening) -> Result<(), Fault> {
-        let (store, open) = (
-            Store::new(&self.place.options.home).used_by(crate::interactive::CLIENT, None),
-            self.live()?.gate.journal(),
-        );
-        let saved = match opening {
-            Opening::New => None,
-            Opening::Fork if open.read(|state| state.in_turn()) => {
-                return Err(Failure::usage("a session is forked between turns. Wait, or interrupt it").into());
-            }
-            Opening::Fork => {
-                Some(store.fork(&self.saved("fork")?, self.place.workspace.dir(), Vec::new())?)
-            }
-            Opening::Resume { id } => {
-                let flags = SessionFlags { session_id: Some(id), ..SessionFlags::default() };
-                exec::earlier_session(&flags, &store, &self.place)?
-            }
-        };
-        if saved.as_ref().is_some_and(|saved| saved.id == open.id()) {
-            return Err(Failure::usage("that is the session that is open").into());
-        }
-        let ready = self.ready(saved.as_ref()).await?;
-        self.close().await.and_then(|()| self.open(ready)).map_err(Fault::Final)
-    }
-
-    /// Settings that are broken leave the session as it is. What newly needs trust is asked about.
-    async fn reload(&mut self) -> Result<(), Fault> {
-        let live = self.live()?;
-        if live.gate.journal().read(|state| state.in_turn() || !state.jobs().is_empty()) {
-            return Err(Failure::usage(
-                "the change takes effect with /reload, once no turn or job is running",
-            )
-            .into());
-        }
-        let (stored, place) = (live.stored(), Place::chosen(&self.flags, Saving::On)?);
-        let level = self.place.authority.level();
-        let is_new = place.options.settings.withheld != self.place.options.settings.withheld;
-        self.close().await.map_err(Fault::Final)?;
-        (self.place, self.earlier) = (Rc::new(place), stored);
-        self.outfit.spec.use_spec = self.status.as_ref().is_some_and(|status| status.spec_mode);
-        self.begin().await?;
-        self.place.authority.set_level(level);
-        if let Some(withheld) = self.place.options.settings.withheld.as_ref().filter(|_| is_new) {
-            self.client.send(ServerMessage::TrustWanted { wants: withheld.described() });
-        }
-        Ok(())
-    }
-
-    async fn rewind(&mut self, turn: usize, reach: Reach) -> Result<(), Fault> {
-        let stored = self.saved("rewind")?;
-        self.close().await.map_err(Fault::Final)?;
-        let report = reports::rewind(&self.place, stored.clone(), turn, reach).await;
-        let ready = self.ready(Some(&stored)).await;
-        ready.and_then(|ready| self.open(ready)).map_err(Fault::Final)?;
-        let (report, reply) = (report?, self.reply.take());
-        self.answer(Ok(report), reply);
-        Ok(())
-    }
-
-    /// Flags start only the first session in spec mode.
-    async fn ready(&self, saved: Option<&Stored>) -> Result<Ready, Failure> {
-        let ready = Ready::new(saved, &self.place, &self.outfit).await;
-        ready
-            .map(Ready::in_logged_mode)
-            .map_err(|(Unready::NoModel(failure) | Unready::Failed(failure))| failure)
-    }
-
-    fn open(&mut self, ready: Ready) -> Result<(), Failure> {
-        let (live, entries) = ready.open(&self.place, &self.outfit)?;
-        self.client.send(ServerMessage::Opened { entries });
-        self.live = Some(live);
-        self.tell_status();
-        Ok(())
-    }
-
-    async fn close(&mut self) -> Result<(), Failure> {
-        // What is being worked out is about this session, and might write to its log.
-        self.errands.clear();
-        let Some(live) = self.live.take() else { return Ok(()) };
-        live.close().await?.into_iter().for_each(|update| self.client.send(ServerMessage::Update(update)));
         Ok(())
     }
 
@@ -462,25 +332,6 @@ impl Host {
     fn live(&self) -> Result<&Live, Failure> {
         self.live.as_ref().ok_or_else(|| Failure::usage("no session is open yet"))
     }
-
-    fn saved(&self, deed: &str) -> Result<Stored, Failure> {
-        self.live()?.stored().ok_or_else(|| Failure::usage(format!("there is nothing to {deed} yet")))
-    }
-}
-
-/// The machine is tried once. A later session's sandbox starts with its first command.
-async fn sandboxing(place: &Place) -> Sandboxing {
-    static TRIED: OnceLock<Sandboxing> = OnceLock::new();
-    if let Some(known) = TRIED.get().filter(|_| place.authority.permissions().sandbox.enabled) {
-        return *known;
-    }
-    let found = match place.authority.sandbox().await {
-        SandboxState::Full => Sandboxing::Full,
-        SandboxState::Weak { .. } => Sandboxing::Weak,
-        SandboxState::Absent { .. } => Sandboxing::None,
-        SandboxState::Off => return Sandboxing::None,
-    };
-    *TRIED.get_or_init(|| found)
 }
 
 /// Never comes while no session is open.
@@ -494,24 +345,4 @@ async fn next_update(live: Option<&mut Live>) -> Result<Update, Failure> {
             Err(Failure::runtime("the session has ended"))
         }
     }
-}
-
-/// Stores the key unless the provider refuses it, and gives the provider's usual model.
-async fn sign_in(provider: &str, key: &str) -> Result<String, Failure> {
-    let (provider, key) = (auth::holder(provider)?, auth::tidy(key)?);
-    let name = drover_model::usual_model(provider).ok_or_else(|| {
-        Failure::usage(format!(
-            "{provider} has no usual model. Use `drover auth set {provider}`, and name one"
-        ))
-    })?;
-    let with_key = |variable: &str| match drover_model::key_variables_of(provider).any(|own| own == variable)
-    {
-        true => Some(key.to_owned()),
-        false => place::variable(variable),
-    };
-    if Model::resolve(&name, &with_key).map_err(Failure::usage)?.refuses_key().await {
-        return Err(Failure::usage(format!("{provider} refuses that key, so it is not stored")));
-    }
-    auth::keep(provider, key)?;
-    auth::outranked(provider).map_or(Ok(name), |news| Err(Failure::usage(news)))
 }

@@ -16,6 +16,7 @@ mod hooks;
 mod intake;
 mod jobs;
 mod journal;
+mod lineup;
 mod log;
 mod mcp;
 mod models;
@@ -34,6 +35,7 @@ mod store;
 mod tool;
 mod toolbox;
 mod undo;
+mod unfinished;
 
 pub use agents::{AGENTS, BuiltIn, Tier};
 pub use authority::{Authority, SandboxState, Terms};

@@ -10,22 +10,17 @@ use drover_kernel::{State, Step};
 use drover_model::ModelError;
 use drover_policy::Scope;
 use drover_protocol::{
-    Autonomy, Call, CallInput, Event, NoticeKind, Operation, Outcome, Prompt, Setup, Spend, StopCause,
-    Summary,
+    Autonomy, Call, CallInput, Event, NoticeKind, Operation, Prompt, Setup, Spend, StopCause, Summary,
 };
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use crate::compaction::{self, Halt};
-use crate::failover::Detour;
-use crate::gate::NOT_STARTED;
 use crate::intake::{self, Intake};
-use crate::routing::Routing;
-use crate::{Gate, JobEnding, Journal, LogError, Seat, Stored, aside, cache, context, lock, seating, setup};
+use crate::lineup::Lineup;
+use crate::{Gate, Journal, LogError, Seat, aside, cache, context, lock, unfinished};
 
-const OUTCOME_UNKNOWN: &str = "This call was interrupted when drover stopped, so its outcome is unknown. \
-    It was not run again. Check what it did before you repeat it.";
 /// How much of a call that the provider refused is quoted back to the model.
 const QUOTED_BYTES: usize = 2000;
 /// How long the user may be away before the hooks hear of it.
@@ -35,21 +30,11 @@ const IDLE: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct Session {
     gate: Gate,
-    wishes: Arc<Mutex<Wishes>>,
+    lineup: Arc<Lineup>,
+    /// The user's own commands, which wait for the turn to end, and whether each gets the providers' keys.
+    commands: Arc<Mutex<VecDeque<(String, bool)>>>,
     /// Says that there may be work, though no operation has come.
     nudge: Arc<Notify>,
-}
-
-/// What the user may change while the session runs.
-struct Wishes {
-    main: Seat,
-    /// The model that plans while the session is in spec mode, if that is another.
-    planner: Option<Seat>,
-    /// The model that a slash command has asked for, until the turn ends.
-    guest: Option<Seat>,
-    detour: Option<Detour>,
-    /// The user's own commands, which wait for the turn to end, and whether each gets the providers' keys.
-    commands: VecDeque<(String, bool)>,
 }
 
 /// A step that ends the turn, when one that was taken calls for it.
@@ -63,14 +48,8 @@ impl Session {
     /// The log cannot be written.
     pub fn open(gate: Gate, main: Seat, planner: Option<Seat>) -> Result<Self, LogError> {
         let plans = planner.is_some();
-        let wishes = Arc::new(Mutex::new(Wishes {
-            main,
-            planner,
-            guest: None,
-            detour: None,
-            commands: VecDeque::new(),
-        }));
-        let session = Self { gate, wishes, nudge: Arc::default() };
+        let lineup = Arc::new(Lineup::new(gate.clone(), main, planner));
+        let session = Self { gate, lineup, commands: Arc::default(), nudge: Arc::default() };
         let journal = session.journal();
         if let lines @ 1.. = journal.damaged_lines() {
             journal.warn(format!(
@@ -80,25 +59,15 @@ impl Session {
         if let (Some(undo), None) = (session.gate.undo(), session.gate.role()) {
             undo.recover()?;
         }
-        for job in journal.read(|state| state.jobs().to_vec()) {
-            let lost =
-                format!("{OUTCOME_UNKNOWN}{}", session.resumable(job.description.starts_with("Task ")));
-            let text = JobEnding::new(&job, Outcome::Interrupted, &lost).report;
-            journal.append(Event::JobEnded {
-                id: job.id,
-                outcome: Outcome::Interrupted,
-                text,
-                facts: Vec::new(),
-            })?;
-        }
-        session.close_calls()?;
+        unfinished::close_jobs(journal)?;
+        unfinished::close_calls(journal)?;
         if journal.read(State::in_turn) {
             session.log_stop(StopCause::Interrupted, "drover stopped in the middle of this turn.".into())?;
         }
         if plans {
             session.note_spec()?;
         }
-        session.sit()?;
+        session.lineup.sit()?;
         Ok(session)
     }
 
@@ -107,8 +76,7 @@ impl Session {
     /// # Errors
     /// The log cannot be written.
     pub fn set_main(&self, seat: Seat) -> Result<(), LogError> {
-        lock(&self.wishes).detour = None;
-        lock(&self.wishes).main = seat;
+        self.lineup.set_main(seat);
         if self.gate.in_spec_mode() { self.note_spec() } else { Ok(()) }
     }
 
@@ -117,7 +85,7 @@ impl Session {
     /// # Errors
     /// The log cannot be written.
     pub fn start_spec(&self, planner: Option<Seat>) -> Result<(), LogError> {
-        lock(&self.wishes).planner = planner;
+        self.lineup.set_planner(planner);
         self.note_spec()
     }
 
@@ -137,13 +105,13 @@ impl Session {
 
     /// Runs the user's own command, once no turn is running.
     pub fn run_command(&self, command: String) {
-        lock(&self.wishes).commands.push_back((command, false));
+        lock(&self.commands).push_back((command, false));
         self.carry_on();
     }
 
     /// As [`Self::run_command`], for a command that is drover itself and nothing else. It gets the providers' keys.
     pub fn run_drover(&self, command: String) {
-        lock(&self.wishes).commands.push_back((command, true));
+        lock(&self.commands).push_back((command, true));
         self.carry_on();
     }
 
@@ -162,19 +130,12 @@ impl Session {
 
     /// The model that works, though another may be planning.
     pub fn main_seat(&self) -> Seat {
-        lock(&self.wishes).main.clone()
+        self.lineup.main()
     }
 
     /// The model that will be asked next.
     pub fn next_seat(&self) -> Seat {
-        let wanted = self.wanted_seat();
-        lock(&self.wishes).detour.as_ref().map(|detour| detour.around(&wanted)).unwrap_or(wanted)
-    }
-
-    /// The model whose turn it is, whether or not it can be reached.
-    fn wanted_seat(&self) -> Seat {
-        let (plans, wishes) = (self.gate.in_spec_mode(), lock(&self.wishes));
-        wishes.guest.as_ref().or(wishes.planner.as_ref().filter(|_| plans)).unwrap_or(&wishes.main).clone()
+        self.lineup.next()
     }
 
     /// Serves operations until their sender is dropped, and then ends every job and process.
@@ -264,7 +225,7 @@ impl Session {
         loop {
             let stop = match self.next() {
                 Step::Wait if !journal.read(State::in_turn) => {
-                    let command = lock(&self.wishes).commands.pop_front();
+                    let command = lock(&self.commands).pop_front();
                     let Some(command) = command.filter(|_| !cancel.is_cancelled()) else { return Ok(ending) };
                     self.run_for_user(command, cancel).await.map(|()| None)?
                 }
@@ -284,7 +245,9 @@ impl Session {
                     let woken = journal.until(|state| state.next() != Step::Wait);
                     cancel.run_until_cancelled(woken).await.transpose().map(|_| None)?
                 }
-                Step::Stop { cause: StopCause::Completed, .. } if self.fails_check(cancel).await? => None,
+                Step::Stop { cause: StopCause::Completed, .. } if self.lineup.fails_check(cancel).await? => {
+                    None
+                }
                 Step::Stop { cause: StopCause::Completed, .. }
                     if self.gate.puts_off_stop(put_off, cancel).await? =>
                 {
@@ -323,7 +286,7 @@ impl Session {
     /// Readies the prompts, and delivers the inbox.
     async fn take_in(&self, cancel: &CancellationToken) -> Result<Stop, LogError> {
         if !self.journal().read(State::in_turn) {
-            lock(&self.wishes).detour.take_if(|detour| detour.is_over());
+            self.lineup.begin_turn();
         }
         loop {
             let Intake { command, refusal } = intake::prepare(&self.gate, cancel).await?;
@@ -339,10 +302,7 @@ impl Session {
                 break;
             };
             // More prompts may come while this waits, so they are looked for again.
-            let (owner, model) = (format!("/{}", command.name), command.model.as_deref());
-            let guest =
-                seating::as_wished(&self.gate, self.wanted_seat(), &owner, model, command.effort).await;
-            lock(&self.wishes).guest = Some(guest);
+            self.lineup.invite(&format!("/{}", command.name), command.model.as_deref(), command.effort).await;
         }
         if cancel.is_cancelled() { Ok(None) } else { self.deliver().map(|()| None) }
     }
@@ -360,28 +320,11 @@ impl Session {
     }
 
     fn note_spec(&self) -> Result<(), LogError> {
-        let then_model = lock(&self.wishes).main.chosen().to_owned();
+        let then_model = self.lineup.main().chosen().to_owned();
         if self.journal().read(|state| state.after_spec() == Some(&then_model)) {
             return Ok(());
         }
         self.journal().append(Event::SpecStarted { then_model })
-    }
-
-    /// Gives the session to the model whose turn it is, and logs the set-up if that changes it.
-    fn sit(&self) -> Result<Seat, LogError> {
-        let seat = self.next_seat();
-        let is_seated = |seated: Seat| {
-            (seated.name(), seated.chosen(), seated.effort) == (seat.name(), seat.chosen(), seat.effort)
-        };
-        let can_leave_spec =
-            |setup: Arc<Setup>| setup.tools.iter().any(|tool| tool.name == setup::EXIT_SPEC_MODE);
-        let stands = self.gate.seat().is_some_and(is_seated)
-            && (!self.gate.in_spec_mode() || self.journal().setup().is_some_and(can_leave_spec));
-        self.gate.take_seat(seat.clone());
-        if !stands && let Some(setup) = setup::revise(&self.gate, &seat) {
-            self.journal().append(Event::Configured(setup))?;
-        }
-        Ok(seat)
     }
 
     /// Hands the model the inbox, and whatever has changed around it.
@@ -395,44 +338,14 @@ impl Session {
         Ok(())
     }
 
-    /// With `auto`, lets the router change the model whose turn it is.
-    async fn route(&self) -> Result<(), LogError> {
-        let pool = self.wanted_seat().pool;
-        if !pool.is_empty()
-            && let Some(chosen) = Routing::new(&self.gate, &pool).choose().await?
-        {
-            let Wishes { main, planner, guest, .. } = &mut *lock(&self.wishes);
-            let seats = [main].into_iter().chain(planner).chain(guest);
-            for seat in seats.filter(|seat| Arc::ptr_eq(&seat.pool, &pool)) {
-                *seat = Seat { effort: seat.effort, ..chosen.among(Arc::clone(&pool)) };
-            }
-        }
-        Ok(())
-    }
-
-    async fn fails_check(&self, cancel: &CancellationToken) -> Result<bool, LogError> {
-        let pool = self.wanted_seat().pool;
-        Ok(!pool.is_empty() && Routing::new(&self.gate, &pool).rejects(cancel).await?)
-    }
-
-    /// A stand-in is seldom used, so its key or its id may have gone stale. That must not block the next one.
-    fn has_stand_in(&self) -> bool {
-        self.next_seat().name() != self.wanted_seat().name()
-    }
-
     /// Gives the turn to a stand-in, or ends it.
     async fn fail_over(&self, reason: String) -> Result<Stop, LogError> {
-        let earlier = lock(&self.wishes).detour.take();
-        let detour = Detour::find(&self.gate, &self.wanted_seat(), earlier, &reason).await?;
-        let stop = detour.is_none().then_some((StopCause::ProviderError, reason));
-        lock(&self.wishes).detour = detour;
-        // Its window may be smaller, which the next step must know.
-        self.sit().map(|_| stop)
+        Ok((!self.lineup.fail_over(&reason).await?).then_some((StopCause::ProviderError, reason)))
     }
 
     async fn infer(&self) -> Result<Stop, LogError> {
-        self.route().await?;
-        let (journal, client) = (self.journal(), &self.sit()?.client);
+        self.lineup.route().await?;
+        let (journal, client) = (self.journal(), &self.lineup.sit()?.client);
         self.deliver()?;
         let may_write = self.gate.autonomy() > Autonomy::Off && self.gate.policy().scope != Scope::ReadOnly;
         self.gate.undo().filter(|_| may_write).inspect(|undo| undo.warm());
@@ -473,7 +386,9 @@ impl Session {
             }
             Err(ModelError::Overflow { message, window }) => return self.overflow(&message, window).await,
             Err(ModelError::Unavailable(reason)) => return self.fail_over(reason).await,
-            Err(ModelError::Failed(reason)) if self.has_stand_in() => return self.fail_over(reason).await,
+            Err(ModelError::Failed(reason)) if self.lineup.has_stand_in() => {
+                return self.fail_over(reason).await;
+            }
             Err(error) => return Ok(Some((StopCause::ProviderError, error.to_string()))),
         }
         Ok(None)
@@ -498,7 +413,7 @@ impl Session {
         {
             return Ok(Some((StopCause::Hook, format!("A hook forbids the compaction. {reason}"))));
         }
-        Ok(match compaction::compact(&self.gate, &self.sit()?, instructions, overflowed).await {
+        Ok(match compaction::compact(&self.gate, &self.lineup.sit()?, instructions, overflowed).await {
             Ok(()) if self.gate.role().is_some() => None,
             Ok(()) => {
                 let words = self.gate.fire(Moment::Start { source: "compact" }, &cancel).await.context;
@@ -506,7 +421,7 @@ impl Session {
             }
             Err(Halt::Log(error)) => return Err(error),
             Err(Halt::Unavailable(reason)) => self.fail_over(reason).await?,
-            Err(Halt::Stop(StopCause::ProviderError, reason)) if self.has_stand_in() => {
+            Err(Halt::Stop(StopCause::ProviderError, reason)) if self.lineup.has_stand_in() => {
                 self.fail_over(reason).await?
             }
             Err(Halt::Stop(cause, detail)) => Some((cause, detail)),
@@ -520,11 +435,8 @@ impl Session {
     /// Ends the turn.
     fn log_stop(&self, cause: StopCause, detail: String) -> Result<Summary, LogError> {
         let journal = self.journal();
-        self.close_calls()?;
-        // A resumed session takes its model from the log.
-        if lock(&self.wishes).guest.take().is_some() {
-            self.sit()?;
-        }
+        unfinished::close_calls(journal)?;
+        self.lineup.end_turn()?;
         if self.gate.role().is_none() {
             lock(&self.gate.traces().halt).take();
             self.gate.authority().take_back();
@@ -535,43 +447,7 @@ impl Session {
         Ok(summary)
     }
 
-    /// Gives a result to calls that have none. None is ever run a second time.
-    fn close_calls(&self) -> Result<(), LogError> {
-        let journal = self.journal();
-        for call in journal.read(State::unfinished) {
-            // In a damaged log, the record of a start may be what was lost.
-            let text =
-                if call.started || journal.damaged_lines() > 0 { OUTCOME_UNKNOWN } else { NOT_STARTED };
-            let made: String = journal.read(|state| state.calls_of(&call.id).map(mention).collect());
-            let text = if made.is_empty() {
-                text.into()
-            } else {
-                format!("{text}\nThe script had made these calls:{made}")
-            };
-            let text = text + &self.resumable(call.started && call.tool.eq_ignore_ascii_case("Task"));
-            let (outcome, images, facts) = (Outcome::Interrupted, Vec::new(), Vec::new());
-            journal.append(Event::CallEnded { id: call.id, outcome, text, images, facts })?;
-        }
-        Ok(())
-    }
-
-    /// For a `Task` that was cut short, names the subagents that were last at work.
-    fn resumable(&self, is_task: bool) -> String {
-        let agents = self.journal().folder().filter(|_| is_task).map(Stored::agents_in).unwrap_or_default();
-        let ids: Vec<_> = agents.iter().rev().take(8).map(|agent| agent.id.as_str()).collect();
-        match ids.is_empty() {
-            true => String::new(),
-            false => format!("\nTask can resume these subagents, the latest first: {}.", ids.join(", ")),
-        }
-    }
-
     fn journal(&self) -> &Journal {
         self.gate.journal()
     }
-}
-
-fn mention(call: &Call) -> String {
-    let input = serde_json::json!(call.input);
-    let input = input.get("json").unwrap_or(&input).to_string();
-    format!("\n- {} {}", call.name, &input[..input.floor_char_boundary(100)])
 }
