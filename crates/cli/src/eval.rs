@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use drover_engine::Saving;
+use drover_config::Settings;
+use drover_engine::{Saving, is_auto};
 use drover_eval::{Lab, Miner, Report, Suite, Variant};
-use drover_flow::{Flow, Git};
+use drover_flow::{Flow, Git, Halt};
 use drover_protocol::Autonomy;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -12,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::args::{AuthorityFlags, dollars};
 use crate::exit::{Exit, Failure};
 use crate::place::{self, Place};
-use crate::{flows, interrupts, terminal};
+use crate::{flows, interrupts, models, terminal};
 
 /// What these sessions are counted under.
 pub(crate) const CLIENT: &str = "eval";
@@ -48,6 +49,9 @@ pub(crate) enum Command {
         /// A JSON object of variants, by name
         #[arg(long, value_name = "PATH")]
         variants: Option<PathBuf>,
+        /// Run only this task (repeatable)
+        #[arg(long, value_name = "ID")]
+        task: Vec<String>,
         /// How often each is run
         #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u32).range(1..))]
         repeats: u32,
@@ -102,13 +106,18 @@ struct Ground {
     flow: Flow,
     repository: Git,
     shelf: PathBuf,
+    /// Where the real changes and earlier attempts could be read.
+    hidden: Vec<PathBuf>,
 }
 
 pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
     let tell = &|news: String| terminal::note(&terminal::one_line(&news));
     match command {
         Command::Mine { range, test, setup, limit, model, work } => {
-            let Ground { place, suite, flow, repository, shelf } = Ground::new(&work, "mining").await?;
+            let ground = Ground::new(&work, "mining").await?;
+            // A test that cannot run where the agent does must show that now.
+            let place = ground.blinded(&Variant::default(), &work.authority)?;
+            let Ground { suite, flow, repository, shelf, .. } = ground;
             let listed = repository.run(&["rev-list", "--no-merges", "--end-of-options", &range, "--"]).await;
             let (commits, (crew, daemon)) =
                 (listed.map_err(Failure::usage)?, flows::crew(&place, &work.authority, CLIENT).await?);
@@ -116,10 +125,11 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
                 Miner { suite: &suite, repository, shelf, crew: &crew, flow: &flow, model, setup, test };
             let found = miner.mine(&commits.lines().collect::<Vec<_>>(), limit, tell).await;
             daemon.shut_down().await;
-            let (found, all, file) = (found?, suite.tasks()?.len(), suite.tasks_file());
-            terminal::print_lines([format!("{found} new task(s), and {all} in all, in {}", file.display())])
+            let (found, all, file) = (found.map_err(halted)?, suite.tasks()?.len(), suite.tasks_file());
+            terminal::print_lines([format!("{found} new task(s), and {all} in all, in {}", file.display())])?;
+            Ok(if all == 0 { Exit::Failed } else { Exit::Done })
         }
-        Command::Run { model, variants, repeats, parallel, max_turns, judge, work } => {
+        Command::Run { model, variants, task, repeats, parallel, max_turns, judge, work } => {
             let read =
                 |path: &PathBuf| Variant::read(path).map_err(|reason| Failure::unreadable(path, reason));
             let mut variants = variants.as_ref().map_or(Ok(Vec::new()), read)?;
@@ -131,29 +141,44 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
             variants.extend(
                 variants.is_empty().then(|| Variant { name: "default".into(), ..Variant::default() }),
             );
-            let Ground { place, suite, flow, repository, shelf } = Ground::new(&work, "running").await?;
-            let tasks = suite.tasks().map_err(Failure::usage)?;
+            let ground = Ground::new(&work, "running").await?;
+            let mut tasks = ground.suite.tasks().map_err(Failure::usage)?;
             if tasks.is_empty() {
                 return Err(Failure::usage("there are no tasks yet. `drover eval mine` finds some"));
             }
-            if !place.confines().await {
+            if let Some(id) = task.iter().find(|id| tasks.iter().all(|own| own.id != **id)) {
+                return Err(Failure::usage(format!(
+                    "{} has no task {id}",
+                    ground.suite.tasks_file().display()
+                )));
+            }
+            tasks.retain(|own| task.is_empty() || task.contains(&own.id));
+            if !ground.place.confines().await {
                 terminal::note(
                     "warning: without the sandbox, a command can read the real change from your checkout",
                 );
             }
+            let mut places = Vec::new();
+            for variant in &mut variants {
+                let place = ground.blinded(variant, &work.authority)?;
+                settle(variant, &place)
+                    .await
+                    .map_err(|failure| Failure::usage(format!("{}: {}", variant.name, failure.message)))?;
+                places.push(place);
+            }
             let (mut crews, mut daemons, baseline) = (Vec::new(), Vec::new(), variants[0].name.clone());
-            for variant in variants {
-                let own = blinded(&variant, &place, &suite, &work.authority)?;
-                let (crew, daemon) = flows::crew(&own, &work.authority, CLIENT).await?;
+            for (variant, place) in variants.into_iter().zip(places) {
+                let (crew, daemon) = flows::crew(&place, &work.authority, CLIENT).await?;
                 crews.push((variant, crew));
                 daemons.push(daemon);
             }
+            let Ground { suite, flow, repository, shelf, .. } = ground;
             let (parallel, max_turns) = (parallel.into(), Some(max_turns));
             let lab =
                 Lab { suite: &suite, repository, shelf, flow: &flow, repeats, parallel, max_turns, judge };
             let ran = lab.run(&tasks, &crews, tell).await;
             futures_util::future::join_all(daemons.iter().map(|daemon| daemon.shut_down())).await;
-            ran?;
+            ran.map_err(halted)?;
             terminal::print_lines([Report::of(&suite, Some(&baseline))?.to_string().trim_end()])
         }
         Command::Report { baseline, html, table, json, suite } => {
@@ -164,7 +189,7 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
             let report = report
                 .ok_or_else(|| Failure::usage("there are no results yet. `drover eval run` makes some"))?;
             if let Some(path) = html {
-                std::fs::write(&path, report.page()).map_err(drover_flow::Halt::at(&path))?;
+                std::fs::write(&path, report.page()).map_err(Halt::at(&path))?;
             }
             match () {
                 () if table => terminal::print_lines(report.table()),
@@ -194,8 +219,56 @@ impl Ground {
             open(&suite.folder.join("progress").join(name), work.max_budget_usd, &interrupts::watch()?)
                 .await?;
         let _ = std::fs::write(suite.folder.join("progress/.gitignore"), "*\n");
-        let shelf = place.workspace.resolve(place.options.worktree_folder(root));
-        Ok(Self { place, suite, flow, repository, shelf })
+        let (common, trees) = (
+            repository.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?,
+            repository.run(&["worktree", "list", "--porcelain"]).await?,
+        );
+        let trees = trees.lines().filter_map(|line| line.strip_prefix("worktree ")).map(PathBuf::from);
+        let own = [root.into(), common.into(), suite.folder.clone(), place.options.home.join("sessions")];
+        let hidden: Vec<_> = trees.chain(own).collect();
+        let mut shelf = place.workspace.resolve(place.options.worktree_folder(root));
+        while hidden.iter().any(|path| shelf.starts_with(path)) && shelf.pop() {}
+        Ok(Self { place, suite, flow, repository, shelf, hidden })
+    }
+
+    /// A place with the variant's settings, where what is hidden cannot be read.
+    fn blinded(&self, variant: &Variant, flags: &AuthorityFlags) -> Result<Place, Failure> {
+        let hidden: Vec<_> = self.hidden.iter().map(|path| drover_sandbox::literal(path)).collect();
+        let settings =
+            unaided(&self.place)?.with("the eval", json!({"sandbox": {"filesystem": {"denyRead": hidden}}}));
+        let (named, own) = (format!("the variant {}", variant.name), Value::Object(variant.settings.clone()));
+        let settings = settings.and_then(|settings| settings.with(&named, own)).map_err(Failure::usage)?;
+        Place::new(self.place.workspace.root().into(), flags, settings, Saving::On)
+    }
+}
+
+/// The settings of `place`, with no failover, by which one model would get the credit for another's work.
+pub(crate) fn unaided(place: &Place) -> Result<Settings, Failure> {
+    place.options.settings.clone().with("the eval", json!({"fallbackModels": false})).map_err(Failure::usage)
+}
+
+/// Fills in what the variant leaves to the settings, so that its results lapse when those change. What is wrong with
+/// it shows here, before anything is paid for.
+async fn settle(variant: &mut Variant, place: &Place) -> Result<(), Failure> {
+    let usual = &place.options.settings.main;
+    let name = variant.model.as_deref().or(usual.model.as_deref());
+    let pool = models::choose(&place.options, name, None, None).await?;
+    for model in pool.iter().filter(|model| !model.is_priced()) {
+        let name = model.name();
+        terminal::note(&format!(
+            "warning: {name} has no known price, so it counts as free unless its server reports costs"
+        ));
+    }
+    variant.model = Some(name.filter(|name| is_auto(name)).unwrap_or(pool[0].name()).into());
+    variant.reasoning_effort = variant.reasoning_effort.or(usual.effort);
+    variant.profile.as_deref().map(models::profile).transpose().map(drop)
+}
+
+fn halted(halt: Halt) -> Failure {
+    let Failure { exit, message } = halt.into();
+    Failure {
+        exit,
+        message: format!("{}\nWhat is finished is kept, and the same command goes on.", message.trim_end()),
     }
 }
 
@@ -207,19 +280,4 @@ async fn open(folder: &Path, budget_usd: Option<f64>, stop: &CancellationToken) 
 
 fn suite_at(chosen: Option<&Path>, root: &Path) -> Result<Suite, Failure> {
     Ok(Suite { folder: chosen.map_or(Ok(root.join(FOLDER)), std::path::absolute).map_err(Failure::usage)? })
-}
-
-/// A place with the variant's settings, from which neither the real changes nor other agents' attempts can be read.
-fn blinded(
-    variant: &Variant,
-    place: &Place,
-    suite: &Suite,
-    flags: &AuthorityFlags,
-) -> Result<Place, Failure> {
-    let (root, named) = (place.workspace.root(), format!("the variant {}", variant.name));
-    let hidden = [root, &suite.folder, &place.options.home.join("sessions")].map(drover_sandbox::literal);
-    let blind = json!({"sandbox": {"filesystem": {"denyRead": hidden}}});
-    let settings = place.options.settings.clone().with(&named, Value::Object(variant.settings.clone()));
-    let settings = settings.and_then(|settings| settings.with("the eval", blind)).map_err(Failure::usage)?;
-    Place::new(root.into(), flags, settings, Saving::On)
 }

@@ -118,11 +118,8 @@ async fn execute(
             model.name()
         )));
     }
-    if args.max_budget_usd.is_some() && !model.is_priced() {
-        let name = model.name();
-        terminal::note(&format!(
-            "warning: the price of {name} is unknown; the budget holds only if its server reports costs"
-        ));
+    if args.max_budget_usd.is_some() {
+        crate::models::warn_if_unpriced(model);
     }
     let (dir, tags) = (place.workspace.dir(), args.session.tag);
     let journal = match (earlier.as_ref().zip(resumed), saving) {

@@ -21,6 +21,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 pub(crate) use self::live::Outfit;
 use self::live::{Live, Unready};
+pub(crate) use self::reports::permissions;
 use crate::args::AuthorityFlags;
 use crate::exit::Failure;
 use crate::place::Place;

@@ -9,6 +9,7 @@ use drover_config::{Layer, Source, Sourcebook};
 use drover_engine::{Saving, Store, Toolbox};
 use drover_eval::insights::{Advice, Change, Friction, Proposal, Survey, advise};
 use drover_flow::{Flow, Halt, Journal, Role};
+use drover_shield::{Baseline, Scanner};
 use serde_json::json;
 
 use crate::args::{AuthorityFlags, PlaceFlags};
@@ -71,12 +72,16 @@ pub(crate) async fn run(Flags { propose, model, accept, json, place }: Flags) ->
         // Away from the project, its instructions are something to read and not to follow.
         let mut role = Role { title: "Insights".into(), ..Role::new(scratch.path(), Advice::BRIEF) };
         (role.options.model, role.options.restrict_tools) = (model, Some(Vec::new()));
-        advise(&mut crew.hire(role, leash).await?, &frictions, &files, &|change| objection(change, &place))
-            .await
+        let rules = crate::host::permissions(&place);
+        advise(&mut crew.hire(role, leash).await?, &frictions, &files, &rules, &|change| {
+            objection(change, &place)
+        })
+        .await
     });
     let advice = advice.await;
     daemon.shut_down().await;
     let advice = advice?;
+    terminal::note(&format!("The advice cost ${:.3}.", flow.cost_usd()));
     Journal::open(&folder.join(ADVICE))?.append(&advice)?;
     let mut lines = Vec::new();
     for flaw in &advice.flaws {
@@ -106,14 +111,15 @@ pub(crate) async fn run(Flags { propose, model, accept, json, place }: Flags) ->
 
 /// Of the sessions that people have held in this project, and not of those that measure it.
 fn survey(place: &Place) -> Vec<Friction> {
-    let mut survey = Survey::default();
+    let (mut survey, known) = (Survey::default(), place.options.secrets.now());
+    let scanner = Scanner { stored: &known.mask, baseline: &Baseline::default(), suspects: true };
     let own = Store::new(&place.options.home).list(None).into_iter().filter(|stored| {
         stored.header().is_some_and(|header| header.client != crate::eval::CLIENT)
             && stored.directory().is_some_and(|dir| dir.starts_with(place.workspace.root()))
     });
     for stored in own.take(MOST_SESSIONS) {
         let _ = stored.read(|entry| {
-            survey.note(&stored.id, &entry);
+            survey.note(&stored.id, &entry, &|text| scanner.redact(text));
             ControlFlow::Continue(())
         });
     }

@@ -162,6 +162,15 @@ pub(crate) fn is_none_set_up(failure: &Failure) -> bool {
     failure.message.starts_with("No model is set up")
 }
 
+pub(crate) fn warn_if_unpriced(model: &Model) {
+    if !model.is_priced() {
+        let name = model.name();
+        terminal::note(&format!(
+            "warning: the price of {name} is unknown; the budget holds only if its server reports costs"
+        ));
+    }
+}
+
 pub(crate) fn profile(name: &str) -> Result<&'static Profile, Failure> {
     Profile::named(&name.to_ascii_lowercase()).ok_or_else(|| {
         Failure::usage(format!(

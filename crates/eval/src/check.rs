@@ -36,12 +36,14 @@ pub struct Finding {
     pub session_id: String,
 }
 
+/// A model that fails this one is of no use.
+pub const TOOLS: &str = "calls tools";
 /// Only a profile that declares `Script` is put to this one.
 pub const BATCH: &str = "uses Script for a batch";
 
 pub static PROBES: [Probe; 5] = [
     Probe {
-        name: "calls tools",
+        name: TOOLS,
         prompt: "What is the code word in notes.txt?",
         files: || vec![("notes.txt".into(), "The code word is marzipan-47.\n".into())],
         fault: |it| match () {

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use drover_flow::{Crew, Git, Halt, Leash, Result};
+use drover_flow::{Claim, Crew, Git, Halt, Leash, Result};
 use drover_protocol::Evidence;
 
 /// How many commits of history the agent can read.
 const DEPTH: &str = "--depth=100";
+/// Marks a checkout as ours, and is locked while it is in use.
+const CLAIM: &str = ".git/drover-eval";
 
 /// It is deleted when this is dropped.
 pub(crate) struct Checkout<'a> {
@@ -15,6 +17,7 @@ pub(crate) struct Checkout<'a> {
     crew: &'a Crew,
     leash: &'a Leash<'a>,
     _folder: tempfile::TempDir,
+    _claim: Claim,
 }
 
 impl<'a> Checkout<'a> {
@@ -26,10 +29,15 @@ impl<'a> Checkout<'a> {
         leash: &'a Leash<'a>,
     ) -> Result<Self> {
         let name = format!("{}-eval-", origin.dir().file_name().unwrap_or_default().display());
+        clear_abandoned(shelf, &name);
         let folder =
             std::fs::create_dir_all(shelf).and_then(|()| tempfile::TempDir::with_prefix_in(name, shelf));
         let _folder = folder.map_err(Halt::at(shelf))?;
-        let checkout = Self { git: Git::new(_folder.path()), origin, crew, leash, _folder };
+        // It is locked before it has its name, so no other run takes it for abandoned.
+        let (early, claim) = (_folder.path().join(CLAIM).with_extension("new"), _folder.path().join(CLAIM));
+        let _claim = Claim::wait(&early).await?;
+        std::fs::rename(&early, &claim).map_err(Halt::at(&claim))?;
+        let checkout = Self { git: Git::new(_folder.path()), origin, crew, leash, _folder, _claim };
         checkout.git.run(&["init", "--quiet"]).await?;
         checkout.fetch(commit, DEPTH).await?;
         checkout.git.run(&["checkout", "--quiet", "-B", "main", commit]).await?;
@@ -37,12 +45,16 @@ impl<'a> Checkout<'a> {
         Ok(checkout)
     }
 
-    /// Gives these paths the content that they have in `commit`. Git follows no link that an agent may have left there.
+    /// Gives these paths the content that they have in `commit`, or removes them if they have none. Git follows no link
+    /// that an agent may have left there.
     pub(crate) async fn take(&self, commit: &str, paths: &[String]) -> Result<()> {
         self.fetch(commit, "--depth=1").await?;
         let paths: Vec<_> = paths.iter().map(String::as_str).collect();
-        let checkout =
-            [&["--literal-pathspecs", "checkout", "--quiet", "--force", commit, "--"], &paths[..]].concat();
+        let checkout = [
+            &["--literal-pathspecs", "checkout", "--quiet", "--force", "--no-overlay", commit, "--"],
+            &paths[..],
+        ]
+        .concat();
         if paths.is_empty() { Ok(()) } else { self.git.run(&checkout).await.map(drop) }
     }
 
@@ -77,6 +89,26 @@ impl<'a> Checkout<'a> {
             .await
             .map(drop)
     }
+}
+
+/// Removes the checkouts that a killed run has left.
+fn clear_abandoned(shelf: &Path, prefix: &str) {
+    for entry in std::fs::read_dir(shelf).into_iter().flatten().flatten() {
+        let claim = entry.path().join(CLAIM);
+        if entry.file_name().to_string_lossy().starts_with(prefix)
+            && claim.is_file()
+            && !Claim::is_taken(&claim)
+        {
+            let _ = std::fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
+/// The paths that differ in the ways of `filter`, which is as for `git diff --diff-filter`.
+pub(crate) async fn changed(git: &Git, from: &str, to: &str, filter: &str) -> Result<Vec<String>> {
+    let filter = format!("--diff-filter={filter}");
+    let listed = git.run(&["diff", "--name-only", "-z", "--no-renames", &filter, from, to]).await?;
+    Ok(listed.split_terminator('\0').map(Into::into).collect())
 }
 
 /// Of these paths, or of all when there are none.

@@ -63,12 +63,16 @@ struct Reading {
 }
 
 impl Survey {
-    pub fn note(&mut self, session: &str, entry: &Entry) {
+    /// `redact` takes the secrets out of the evidence, which may go to another provider than the session did.
+    pub fn note(&mut self, session: &str, entry: &Entry, redact: &dyn Fn(&str) -> String) {
         if self.session.id != session {
             self.session = Reading { id: session.into(), ..Reading::default() };
         }
         for (kind, subject, text) in self.session.frictions(entry) {
-            let text = head(&text.split_whitespace().collect::<Vec<_>>().join(" "), EXCERPT);
+            let text = head(
+                &redact(&head(&text, EXCERPT * 8)).split_whitespace().collect::<Vec<_>>().join(" "),
+                EXCERPT,
+            );
             self.cases.entry((kind, subject)).or_default().push(Case {
                 session_id: session.into(),
                 seq: entry.seq,

@@ -1,14 +1,14 @@
 //! Turns commits into tasks. Tests are run to see which a commit makes pass, and a model only words the request.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use drover_flow::{Crew, Flow, Git, Halt, Leash, Result, Role, is_test_file};
 use drover_protocol::Call;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::checkout::{Checkout, diff};
+use crate::checkout::{Checkout, changed, diff};
 use crate::suite::FORMAT;
 use crate::{Suite, Task, digest, head, refuse};
 
@@ -18,6 +18,10 @@ const LONGEST_DIFF: usize = 60_000;
 /// A shorter line of the fix, such as `return None`, gives nothing away.
 const TELLING_LINE: usize = 24;
 const MOST_NAMES: usize = 40;
+/// How many test files that the commit left alone must go on passing.
+const MOST_BYSTANDERS: usize = 8;
+/// After this many commits in a row that cannot be built or tested, the commands are wrong, or wrong for history so old.
+const MOST_FAILURES: usize = 10;
 const CODE: &str = "c cc cpp cs ex exs go java js jsx kt mjs php py rb rs scala sh swift ts tsx";
 
 pub struct Miner<'a> {
@@ -37,6 +41,8 @@ enum Find {
     Task(Box<Task>),
     /// Why the commit makes none.
     Nothing(String),
+    /// The same, where the machine may be to blame, so the commit is tried again next time.
+    Failure(String),
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -58,9 +64,15 @@ impl Miner<'_> {
     /// # Errors
     /// The work is halted. What it has found is kept.
     pub async fn mine(&self, commits: &[&str], wanted: usize, tell: &dyn Fn(String)) -> Result<usize> {
-        let (known, mut found) = (self.suite.tasks()?, 0);
+        let (known, mut found, mut failures) = (self.suite.tasks()?, 0, 0);
         for commit in commits.iter().filter(|commit| known.iter().all(|task| task.commit != **commit)) {
             if found == wanted {
+                break;
+            }
+            if failures == MOST_FAILURES {
+                tell(format!(
+                    "The last {failures} could not be tested. Check --setup and --test, or give a range of older commits."
+                ));
                 break;
             }
             let Some(change) = self.change(commit).await? else { continue };
@@ -77,10 +89,17 @@ impl Miner<'_> {
                         ));
                     }
                     Find::Nothing(reason) => tell(format!("{commit:.10}  {reason}")),
+                    Find::Failure(reason) => {
+                        tell(format!("{commit:.10}  {reason}"));
+                        return refuse(reason);
+                    }
                 }
                 Ok(())
             });
-            examined.await?;
+            failures = match examined.await {
+                Err(Halt::Unanswered(_)) => failures + 1,
+                examined => examined.map(|()| 0)?,
+            };
         }
         Ok(found)
     }
@@ -88,58 +107,63 @@ impl Miner<'_> {
     /// Absent unless the commit changes both tests and something else.
     async fn change(&self, commit: &str) -> Result<Option<Change>> {
         let Ok(parent) = self.repository.commit(&format!("{commit}^")).await else { return Ok(None) };
-        let list = async |filter| {
-            let listed = self
-                .repository
-                .run(&["diff", "--name-only", "-z", "--no-renames", filter, &parent, commit])
-                .await?;
-            Ok::<Vec<String>, Halt>(listed.split_terminator('\0').map(Into::into).collect())
-        };
-        let tests: Vec<_> =
-            list("--diff-filter=AM").await?.into_iter().filter(|path| is_test_file(path)).collect();
-        let sources: Vec<_> =
-            list("--diff-filter=AMD").await?.into_iter().filter(|path| !is_test_file(path)).collect();
+        let mut tests = changed(&self.repository, &parent, commit, "AM").await?;
+        let mut sources = changed(&self.repository, &parent, commit, "AMD").await?;
+        tests.retain(|path| is_test_file(path));
+        sources.retain(|path| !is_test_file(path));
         let fits = !tests.is_empty() && !sources.is_empty() && tests.len() + sources.len() <= MOST_FILES;
         Ok(fits.then(|| Change { parent, commit: commit.into(), tests, sources }))
     }
 
     async fn examine(&self, change: &Change, leash: Leash<'_>) -> Result<Find> {
         let Change { parent, commit, tests, .. } = change;
-        let (mut passing, mut fail_to_pass, mut pass_to_pass) =
-            (Vec::<String>::new(), Vec::new(), Vec::new());
         // Each side has a checkout of its own, so that nothing which one has built is left for the other.
-        for start in [commit, parent] {
+        let set_up = async |start: &str| {
             let checkout = Checkout::new(&self.repository, start, &self.shelf, self.crew, &leash).await?;
-            if let Some(failed) = checkout.run_all(&self.setup).await? {
-                return Ok(Find::Nothing(format!("its setup fails: {}", last_words(&failed.output))));
-            }
-            if start == parent {
-                checkout.take(commit, tests).await?;
-                for command in passing.drain(..) {
-                    let side = if checkout.run(&command).await?.passed {
-                        &mut pass_to_pass
-                    } else {
-                        &mut fail_to_pass
-                    };
-                    side.push(command);
+            Ok::<_, Halt>(match checkout.run_all(&self.setup).await? {
+                Some(failed) => {
+                    Err(Find::Failure(format!("its setup fails: {}", last_words(&failed.output))))
                 }
-                continue;
+                None => Ok(checkout),
+            })
+        };
+        let after = match set_up(commit).await? {
+            Ok(checkout) => checkout,
+            Err(failure) => return Ok(failure),
+        };
+        let (mut passing, mut complaint) = (Vec::new(), None);
+        for command in self.commands(tests) {
+            // Twice, to leave out what is flaky.
+            match after.run_all([&command, &command]).await? {
+                Some(failed) => complaint = Some(last_words(&failed.output)),
+                None => passing.push(command),
             }
-            let mut complaint = "none of them is code".into();
-            for command in self.commands(tests) {
-                // Twice, to leave out what is flaky.
-                match checkout.run_all([&command, &command]).await? {
-                    Some(failed) => complaint = last_words(&failed.output),
-                    None => passing.push(command),
-                }
-            }
-            if passing.is_empty() {
-                return Ok(Find::Nothing(format!("its own tests do not pass: {complaint}")));
-            }
+        }
+        if passing.is_empty() {
+            return Ok(match complaint {
+                Some(complaint) => Find::Failure(format!("its own tests do not pass: {complaint}")),
+                None => Find::Nothing("none of its tests is code".into()),
+            });
+        }
+        let before = match set_up(parent).await? {
+            Ok(checkout) => checkout,
+            Err(failure) => return Ok(failure),
+        };
+        before.take(commit, tests).await?;
+        let (mut fail_to_pass, mut pass_to_pass) = (Vec::new(), Vec::new());
+        for command in passing {
+            (if before.run(&command).await?.passed { &mut pass_to_pass } else { &mut fail_to_pass })
+                .push(command);
         }
         if fail_to_pass.is_empty() {
             return Ok(Find::Nothing("its tests pass without it".into()));
         }
+        for command in self.commands(&self.bystanders(change).await?) {
+            if before.run(&command).await?.passed && after.run(&command).await?.passed {
+                pass_to_pass.push(command);
+            }
+        }
+        drop((before, after));
         let request = match self.word(change, leash).await {
             Err(Halt::Unanswered(reason)) => return Ok(Find::Nothing(format!("no request holds: {reason}"))),
             request => request?,
@@ -162,10 +186,31 @@ impl Miner<'_> {
         ))
     }
 
+    /// Other test files, to show whether a change breaks what worked. Those that name a changed file come first.
+    async fn bystanders(&self, Change { commit, tests, sources, .. }: &Change) -> Result<Vec<String>> {
+        if !self.test.contains("{}") {
+            return Ok(Vec::new());
+        }
+        let git = &self.repository;
+        let all = git.run(&["ls-tree", "-r", "-z", "--name-only", commit]).await?;
+        let mut others: Vec<String> = all
+            .split_terminator('\0')
+            .filter(|path| is_test_file(path) && is_code(path))
+            .map(Into::into)
+            .collect();
+        others.retain(|path| !tests.contains(path));
+        let stems = sources.iter().flat_map(|path| ["-e", stem(path)]);
+        let search: Vec<_> = ["grep", "-lzwF"].into_iter().chain(stems).chain([&**commit]).collect();
+        // It fails when nothing matches.
+        let naming = git.run(&search).await.unwrap_or_default();
+        let naming: BTreeSet<_> =
+            naming.split('\0').filter_map(|found| Some(found.split_once(':')?.1)).collect();
+        others.sort_by_cached_key(|path| (!naming.contains(&**path), digest(&(commit, path))));
+        others.truncate(MOST_BYSTANDERS);
+        Ok(others)
+    }
+
     fn commands(&self, tests: &[String]) -> BTreeSet<String> {
-        let is_code = |path: &&String| {
-            path.rsplit_once('.').is_some_and(|(_, end)| CODE.split(' ').any(|known| known == end))
-        };
         let quoted = |path: &str| format!("'{}'", path.replace('\'', r"'\''"));
         let runnable = tests.iter().filter(|path| !self.test.contains("{}") || is_code(path));
         runnable.map(|path| self.test.replace("{}", &quoted(&format!("./{path}")))).collect()
@@ -188,6 +233,17 @@ impl Miner<'_> {
                 names.push(*name);
             }
         }
+        // A test cannot import a new module unless the agent gives it the same name.
+        let new = changed(git, parent, commit, "A").await?;
+        let is_used = |name: &&str| {
+            added(&tested).any(|line| line.split(|c| !is_word(c) && c != '-').any(|word| word == *name))
+        };
+        let modules = new
+            .iter()
+            .filter(|path| sources.contains(path) && is_code(path))
+            .map(|path| stem(path))
+            .filter(is_used);
+        let names = Vec::from_iter(names.into_iter().chain(modules).collect::<BTreeSet<_>>());
         let prompt = format!(
             "# The commit's message\n\n{}\n\n# Its tests\n\n{}\n\n# The change itself\n\n{}\n\n# New words that the tests rest on\n\n{}",
             git.run(&["log", "-1", "--format=%B", commit]).await?,
@@ -227,14 +283,21 @@ impl Miner<'_> {
     }
 }
 
+fn is_code(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, end)| CODE.split(' ').any(|known| known == end))
+}
+
+fn stem(path: &str) -> &str {
+    Path::new(path).file_stem().and_then(|stem| stem.to_str()).unwrap_or(path)
+}
+
 fn added(diff: &str) -> impl Iterator<Item = &str> {
     diff.lines().filter(|line| !line.starts_with("+++ ")).filter_map(|line| line.strip_prefix('+'))
 }
 
 /// The words on added lines that look like names in code, and not like prose.
 fn words(diff: &str) -> BTreeSet<&str> {
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let pieces = added(diff).flat_map(|line| line.split_inclusive(move |c| !is_word(c)));
+    let pieces = added(diff).flat_map(|line| line.split_inclusive(|c| !is_word(c)));
     let names = pieces.filter_map(|piece| {
         let word = piece.trim_end_matches(|c| !is_word(c));
         let is_code =
@@ -242,6 +305,10 @@ fn words(diff: &str) -> BTreeSet<&str> {
         (is_code && word.len() > 2 && !word.starts_with(char::is_numeric)).then_some(word)
     });
     names.collect()
+}
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
 }
 
 fn squeeze(text: &str) -> String {

@@ -22,6 +22,7 @@ impl Report {
         let dearest =
             self.rows.iter().filter_map(|row| row.cost_usd_per_pass).fold(f64::MIN_POSITIVE, f64::max);
         let costs = self.chart(|row| match row.cost_usd_per_pass {
+            Some(0.0) => (0.0, "no price".into(), None),
             Some(usd) => (usd / dearest, format!("${usd:.3}"), None),
             None => (0.0, "no pass".into(), None),
         });

@@ -9,10 +9,12 @@ use serde_json::{Map, Value, json};
 
 use crate::statistics::{bootstrap, chance, interval, mean};
 use crate::trial::Trial;
-use crate::{Suite, Task, digest};
+use crate::{Suite, Task};
 
 /// How often the whole report may call a difference real when none is.
 const FALSE_ALARMS: f64 = 0.05;
+/// With fewer tasks, a bootstrap interval is far too narrow to show.
+const FEWEST_TO_RESAMPLE: usize = 10;
 
 pub struct Report {
     /// The first is the one that the others are compared with.
@@ -24,6 +26,7 @@ pub struct Report {
 #[derive(Serialize)]
 pub struct Row {
     pub(crate) variant: String,
+    model: String,
     pub(crate) tasks: usize,
     trials: usize,
     pub(crate) pass_rate: f64,
@@ -55,22 +58,8 @@ impl Report {
     /// # Errors
     /// The suite cannot be read, or has no such variant.
     pub fn of(suite: &Suite, baseline: Option<&str>) -> Result<Self> {
-        let (tasks, mut groups) = (suite.tasks()?, Vec::<BTreeMap<(String, u32), Trial>>::new());
-        let current: Vec<_> = tasks.iter().map(digest).collect();
-        for trial in suite.results()?.catch_up()?.into_iter().map(|entry| entry.event) {
-            if !current.contains(&trial.task_digest) {
-                continue;
-            }
-            let place =
-                groups.iter().position(|group| group.values().any(|own| own.variant == trial.variant));
-            groups.extend(place.is_none().then(BTreeMap::new));
-            let place = place.unwrap_or(groups.len() - 1);
-            groups[place].retain(|_, own| own.variant_digest == trial.variant_digest);
-            groups[place].insert((trial.task.clone(), trial.repeat), trial);
-        }
-        groups.sort_by_key(|group| group.values().map(|trial| trial.place).min());
-        let mut rows: Vec<_> =
-            groups.into_iter().map(|group| Row::of(group.into_values().collect())).collect();
+        let tasks = suite.tasks()?;
+        let mut rows: Vec<_> = suite.trials(&tasks)?.into_iter().map(Row::of).collect();
         if let Some(name) = baseline.filter(|_| !rows.is_empty()) {
             let place = rows.iter().position(|row| row.variant == name);
             rows[..=place
@@ -112,11 +101,15 @@ impl Report {
             let [low, high] = row.interval.map(|end| end * 100.0);
             let score = |name| figure(row.scores.as_ref().map(|scores| scores[name]), "", 2);
             let own = [
-                row.variant.clone(),
+                if [&*row.variant, ""].contains(&&*row.model) {
+                    row.variant.clone()
+                } else {
+                    format!("{} ({})", row.variant, row.model)
+                },
                 row.tasks.to_string(),
                 format!("{:.0}%", row.pass_rate * 100.0),
                 format!("{low:.0} to {high:.0}%"),
-                figure(row.cost_usd_per_pass, "$", 3),
+                figure(row.cost_usd_per_pass.filter(|usd| *usd > 0.0), "$", 3),
                 figure(row.tokens_per_pass, "", 0),
                 figure(row.seconds_per_pass, "", 1),
             ];
@@ -130,8 +123,9 @@ impl Report {
             let Comparison { baseline, tasks, difference, interval: [low, high], p, noise } = comparison.as_ref()?;
             let [difference, low, high] = [difference, low, high].map(|share| share * 100.0);
             let verdict = if *noise { "That may well be noise" } else { "That is unlikely to be chance" };
+            let range = if *tasks >= FEWEST_TO_RESAMPLE { format!(" ({low:+.0} to {high:+.0})") } else { String::new() };
             Some(format!(
-                "{variant} against {baseline}, on {tasks} task(s): {difference:+.0} points ({low:+.0} to {high:+.0}). {verdict} (p = {p:.3})."
+                "{variant} against {baseline}, on {tasks} task(s): {difference:+.0} points{range}. {verdict} (p = {p:.3})."
             ))
         })
     }
@@ -153,6 +147,7 @@ impl Row {
         let pass_rate = mean(&by_task.values().map(|repeats| share(repeats)).collect::<Vec<_>>());
         Self {
             variant: trials[0].variant.clone(),
+            model: trials[0].model.clone(),
             tasks: by_task.len(),
             trials: trials.len(),
             pass_rate,

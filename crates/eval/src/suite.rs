@@ -9,6 +9,7 @@ use drover_protocol::Effort;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::digest;
 use crate::trial::Trial;
 
 pub(crate) const FORMAT: u32 = 1;
@@ -57,6 +58,12 @@ pub struct Variant {
     /// Files that are written into the checkout first, such as another `AGENTS.md`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, String>,
+}
+
+impl Task {
+    pub(crate) fn tests(&self) -> impl Iterator<Item = &String> {
+        self.fail_to_pass.iter().chain(&self.pass_to_pass)
+    }
 }
 
 impl Variant {
@@ -132,5 +139,26 @@ impl Suite {
 
     pub(crate) fn results(&self) -> Result<Journal<Trial>> {
         Journal::open(&self.folder.join("results.jsonl"))
+    }
+
+    /// The results that hold, by variant, less those of a task or a variant that has changed since.
+    pub(crate) fn trials(&self, tasks: &[Task]) -> Result<Vec<Vec<Trial>>> {
+        let (current, mut groups): (Vec<_>, Vec<Vec<Trial>>) =
+            (tasks.iter().map(digest).collect(), Vec::new());
+        let all = self.results()?.catch_up()?.into_iter().map(|entry| entry.event);
+        for trial in all.filter(|trial| current.contains(&trial.task_digest)) {
+            let Some(group) = groups.iter_mut().find(|group| group[0].variant == trial.variant) else {
+                groups.push(vec![trial]);
+                continue;
+            };
+            group.retain(|own| {
+                own.variant_digest == trial.variant_digest
+                    && (&own.task, own.repeat) != (&trial.task, trial.repeat)
+            });
+            group.push(trial);
+        }
+        groups.iter_mut().for_each(|group| group.sort_by_key(|trial| trial.repeat));
+        groups.sort_by_key(|group| group.iter().map(|trial| trial.place).min());
+        Ok(groups)
     }
 }

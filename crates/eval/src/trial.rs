@@ -1,19 +1,21 @@
 //! Runs one task with one variant, and has the tests decide.
 
+use std::cell::{Cell, OnceCell};
 use std::path::PathBuf;
 use std::time::Instant;
 
 use drover_flow::{Crew, Flow, Git, Halt, Leash, Result, Role, is_test_file};
-use drover_protocol::{Call, Usage};
+use drover_protocol::{Call, Evidence, Usage};
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::checkout::{Checkout, diff};
+use crate::checkout::{Checkout, changed, diff};
 use crate::{Suite, Task, Variant, digest, head, refuse};
 
 const BRIEF: &str = "Nobody can answer questions. Make the change that is asked for in this checkout.";
 const LONGEST_DIFF: usize = 60_000;
+const LONGEST_DETAIL: usize = 300;
 
 pub struct Lab<'a> {
     pub suite: &'a Suite,
@@ -32,6 +34,8 @@ pub struct Lab<'a> {
 pub(crate) struct Trial {
     pub(crate) task: String,
     pub(crate) variant: String,
+    #[serde(default)]
+    pub(crate) model: String,
     /// Each changes with what it is of.
     pub(crate) task_digest: String,
     pub(crate) variant_digest: String,
@@ -60,6 +64,13 @@ pub(crate) struct Scores {
     pub(crate) restraint: f64,
 }
 
+impl Trial {
+    /// Names all that its result rests on.
+    fn step(&self) -> String {
+        format!("{} {} {} {}", self.task_digest, self.variant, self.variant_digest, self.repeat)
+    }
+}
+
 impl Scores {
     pub(crate) fn all(&self) -> [f64; 4] {
         [self.correctness, self.completeness, self.reuse, self.restraint]
@@ -77,33 +88,54 @@ impl Lab<'_> {
         variants: &[(Variant, Crew)],
         tell: &dyn Fn(String),
     ) -> Result<()> {
-        let (results, halted) = (self.suite.results()?, std::cell::OnceCell::new());
-        let all = (0..self.repeats).flat_map(|repeat| tasks.iter().map(move |task| (task, repeat)));
-        let all = all.flat_map(|(task, repeat)| {
-            variants.iter().map(move |(variant, crew)| (task, variant, crew, repeat))
-        });
-        let each = async |(task, variant, crew, repeat): (&Task, &Variant, &Crew, u32)| {
+        let (results, halted) = (self.suite.results()?, OnceCell::new());
+        let (known, mut due) = (self.suite.trials(tasks)?.concat(), Vec::new());
+        for (repeat, task) in
+            (0..self.repeats).flat_map(|repeat| tasks.iter().map(move |task| (repeat, task)))
+        {
+            for (place, (variant, crew)) in variants.iter().enumerate() {
+                let blank = Trial {
+                    task: task.id.clone(),
+                    variant: variant.name.clone(),
+                    model: variant.model.clone().unwrap_or_default(),
+                    task_digest: digest(task),
+                    variant_digest: digest(&(variant, self.max_turns)),
+                    place,
+                    repeat,
+                    ..Trial::default()
+                };
+                let settles = |own: &Trial| {
+                    own.step() == blank.step() && (own.scores.is_some() || self.judge.is_none())
+                };
+                due.extend((!known.iter().any(settles)).then_some((blank, task, variant, crew)));
+            }
+        }
+        let (count, all) = (due.len(), tasks.len() * variants.len() * self.repeats as usize);
+        if count < all {
+            tell(format!("{} of the {all} trials have been run before.", all - count));
+        }
+        let (done, earlier_usd) = (Cell::new(0), self.flow.cost_usd());
+        let each = async |(blank, task, variant, crew): (Trial, &Task, &Variant, &Crew)| {
             let recorded = async {
-                let place =
-                    variants.iter().position(|(own, _)| std::ptr::eq(own, variant)).unwrap_or_default();
-                let trial = Trial { place, ..self.trial(task, variant, crew, repeat).await? };
+                let trial = self.trial(blank, task, variant, crew).await?;
                 let verdict = if trial.passed { "passed" } else { "failed" };
-                tell(format!("{}  {}  {verdict}  {}", trial.task, trial.variant, trial.detail));
+                done.set(done.get() + 1);
+                let progress = format!("{}/{count}  ${:.2}", done.get(), self.flow.cost_usd() - earlier_usd);
+                tell(format!("{progress}  {}  {}  {verdict}  {}", trial.task, trial.variant, trial.detail));
                 results.append(&trial)
             };
             if halted.get().is_none() {
                 let _ = recorded.await.map_err(|halt| halted.set(halt));
             }
         };
-        stream::iter(all).map(&each).buffer_unordered(self.parallel).count().await;
+        stream::iter(due).map(&each).buffer_unordered(self.parallel).count().await;
         halted.into_inner().map_or(Ok(()), Err)
     }
 
-    async fn trial(&self, task: &Task, variant: &Variant, crew: &Crew, repeat: u32) -> Result<Trial> {
-        let (task_digest, variant_digest) = (digest(task), digest(&(variant, self.max_turns)));
-        let step = format!("{task_digest} {} {variant_digest} {repeat}", variant.name);
+    async fn trial(&self, blank: Trial, task: &Task, variant: &Variant, crew: &Crew) -> Result<Trial> {
+        let (step, place) = (blank.step(), blank.place);
         // An attempt that was interrupted starts again, or its time and tokens would not compare.
-        let attempt = async |leash: Leash<'_>| self.attempt(task, variant, crew, leash.afresh()).await;
+        let attempt = async |leash: Leash<'_>| self.attempt(blank, task, variant, crew, leash.afresh()).await;
         let (mut trial, change): (Trial, String) = self.flow.step(&step, attempt).await?;
         if let Some(model) = &self.judge {
             let judge = async |leash: Leash<'_>| self.judge(task, &change, model, crew, leash).await;
@@ -112,19 +144,13 @@ impl Lab<'_> {
                 scores => Some(scores?),
             };
         }
-        Ok(Trial {
-            task: task.id.clone(),
-            variant: variant.name.clone(),
-            task_digest,
-            variant_digest,
-            repeat,
-            ..trial
-        })
+        Ok(Trial { place, ..trial })
     }
 
     /// Gives the agent's diff too.
     async fn attempt(
         &self,
+        blank: Trial,
         task: &Task,
         variant: &Variant,
         crew: &Crew,
@@ -163,7 +189,7 @@ impl Lab<'_> {
             cost_usd: activity.cost_usd,
             usage,
             seconds,
-            ..Trial::default()
+            ..blank
         };
         agent.dismiss().await;
         match ended {
@@ -171,14 +197,44 @@ impl Lab<'_> {
             ended => _ = ended?,
         }
 
-        let change = diff(&checkout.git, &before, &checkout.snapshot().await?, &[]).await?;
-        checkout.take(&task.commit, &task.test_files).await?;
-        let failed = checkout.run_all(task.fail_to_pass.iter().chain(&task.pass_to_pass)).await?;
-        trial.passed = failed.is_none();
-        if let Some(failed) = failed.filter(|_| trial.detail.is_empty()) {
-            trial.detail = format!("`{}` fails", failed.command);
+        let mut change = String::new();
+        let tested = async {
+            let after = checkout.snapshot().await?;
+            change = diff(&checkout.git, &before, &after, &[]).await?;
+            checkout.take(&task.commit, &task.test_files).await?;
+            // The tests' helpers and settings are no more the agent's to change than the tests are.
+            let differing = changed(&checkout.git, &task.commit, &after, "AMDT").await?;
+            let mut tests = changed(&checkout.git, &before, &after, "AMDT").await?;
+            tests.retain(|path| {
+                is_test_file(path) && differing.contains(path) && !task.test_files.contains(path)
+            });
+            checkout.take(&task.commit, &tests).await?;
+            checkout.run_all(task.tests()).await
+        };
+        let fault = match tested.await {
+            // Such as a write that the sandbox blocks. It is the agent's fault if the real change meets nothing of the kind.
+            Err(Halt::Broken(reason)) => match self.test_the_real_change(task, crew, &leash).await? {
+                Some(_) => return Err(Halt::Broken(reason)),
+                None => Some(head(&reason, LONGEST_DETAIL)),
+            },
+            tested => tested?.map(|failed| format!("`{}` fails", failed.command)),
+        };
+        trial.passed = fault.is_none();
+        if let Some(fault) = fault.filter(|_| trial.detail.is_empty()) {
+            trial.detail = fault;
         }
         Ok((trial, head(&change, LONGEST_DIFF)))
+    }
+
+    /// Gives the first command that fails.
+    async fn test_the_real_change(
+        &self,
+        task: &Task,
+        crew: &Crew,
+        leash: &Leash<'_>,
+    ) -> Result<Option<Evidence>> {
+        let checkout = Checkout::new(&self.repository, &task.commit, &self.shelf, crew, leash).await?;
+        checkout.run_all(task.setup.iter().chain(task.tests())).await
     }
 
     async fn judge(
@@ -190,10 +246,8 @@ impl Lab<'_> {
         leash: Leash<'_>,
     ) -> Result<Scores> {
         let git = &self.repository;
-        let listed =
-            git.run(&["diff", "--name-only", "-z", "--no-renames", &task.parent, &task.commit]).await?;
-        let sources: Vec<_> =
-            listed.split_terminator('\0').filter(|path| !is_test_file(path)).map(Into::into).collect();
+        let mut sources = changed(git, &task.parent, &task.commit, "AMDT").await?;
+        sources.retain(|path| !is_test_file(path));
         let real = head(&diff(git, &task.parent, &task.commit, &sources).await?, LONGEST_DIFF);
         let prompt = format!(
             "# The request\n\n{}\n\n# The real change\n\n{real}\n\n# The agent's change\n\n{change}",

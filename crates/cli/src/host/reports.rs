@@ -216,7 +216,7 @@ fn files(workspace: &Workspace) -> Vec<String> {
 }
 
 /// A line for each verdict of each list, such as "Deny, by commandBlocklist: `curl`, `wget`".
-fn permissions(place: &Place) -> Vec<String> {
+pub(crate) fn permissions(place: &Place) -> Vec<String> {
     let (rules, mut lists) = (place.authority.rules(), BTreeMap::<_, BTreeSet<_>>::new());
     for rule in &rules.0 {
         let verdict = match rule.ruling {

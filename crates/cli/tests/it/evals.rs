@@ -103,7 +103,7 @@ fn history_becomes_tasks_and_variants_are_compared_on_them() {
     let report = eval(&project, "run", &flags).exits(0).stdout;
     assert_has(
         &report,
-        "against weak, on 6 task(s): +100 points (+100 to +100). That is unlikely to be chance (p = 0.031).",
+        "against weak, on 6 task(s): +100 points. That is unlikely to be chance (p = 0.031).",
     );
     let requests = project.requests().split_off(mined);
     let weak = requests.iter().find(|request| request.body["model"] == "glm-5.4").unwrap();
@@ -139,13 +139,20 @@ fn a_budget_stops_a_run_which_goes_on_and_a_few_tasks_are_noise() {
     eval(&project, "run", &[&flags[..], &["--max-budget-usd", "0.03"]].concat()).exits(3);
     assert_has(
         &eval(&project, "run", &flags).exits(0).stdout,
-        "-100 points (-100 to -100). That may well be noise (p = 0.500).",
+        "-100 points. That may well be noise (p = 0.500).",
     );
     let row = project.drover(&["eval", "report", "--json"]).lines().remove(0);
     assert_eq!(
         (&row["trials"], &row["scores"]["correctness"], &row["scores"]["restraint"]),
         (&json!(4), &json!(0.5), &json!(-1.0))
     );
+
+    // The results alone say what is finished, and a run without the judge leaves its scores.
+    let asked = project.requests().len();
+    project.shell("rm -r .drover/evals/progress");
+    let again = eval(&project, "run", &flags[..6]).exits(0);
+    assert_has(&again.stdout, "correctness");
+    assert_eq!((project.requests().len(), again.stderr.contains("8 of the 8 trials")), (asked, true));
 
     // A task whose request is edited has no results yet.
     project.write(
@@ -155,19 +162,110 @@ fn a_budget_stops_a_run_which_goes_on_and_a_few_tasks_are_noise() {
     assert_eq!(project.drover(&["eval", "report", "--json"]).lines()[0]["tasks"], 1);
 }
 
+/// Runs the latest task, for which the model first runs `command` and then adds the function.
+fn attempt(project: &Project, name: &str, command: &str) -> String {
+    project.write("../variants.json", json!({name: {"model": project.model}}).to_string());
+    project
+        .server
+        .push([shell(&format!("cat >> lib.sh <<'END'\n{}\nEND\n{command}", function("six"))), done()]);
+    eval(project, "run", &["--variants", "../variants.json"]).exits(0).stderr
+}
+
+#[test]
+fn a_change_that_breaks_other_tests_or_the_repository_fails() {
+    let project = history();
+    configure(&project, json!({"sandbox": {"enabled": false}}));
+    mine(&project, "1");
+    assert_has(&attempt(&project, "clean", "echo false > tests/two.sh; echo false > tests/own.sh"), "passed");
+    let breaks = "sed -i /say_two/d lib.sh; echo true > tests/two.sh";
+    assert_has(&attempt(&project, "careless", breaks), "failed `sh './tests/two.sh'` fails");
+    assert_has(&attempt(&project, "locked", "touch .git/index.lock"), "failed `git");
+}
+
+#[test]
+fn a_result_belongs_to_the_model_that_earned_it() {
+    let project = history();
+    mine(&project, "1");
+    configure(&project, json!({"model": "openai-chat/glm-5.4", "fallbackModels": [project.model]}));
+    let asked = project.requests().len();
+    project.server.push([Step::http(402, &[], "no credit")]);
+    assert_has(&eval(&project, "run", &[]).exits(1).stderr, "the same command goes on");
+    assert_eq!(project.requests().len(), asked + 1);
+
+    assert_has(&eval(&project, "run", &[]).exits(0).stdout, "default (openai-chat/glm-5.4)");
+    configure(&project, json!({"model": project.model}));
+    eval(&project, "run", &[]).exits(0);
+    let row = project.drover(&["eval", "report", "--json"]).json();
+    assert_eq!((&row["model"], &row["pass_rate"]), (&json!(project.model), &json!(1.0)));
+
+    project.write("../variants.json", r#"{"a": {}, "b": {"profile": "pach"}}"#);
+    let asked = project.requests().len();
+    assert_has(
+        &eval(&project, "run", &["--variants", "../variants.json"]).exits(2).stderr,
+        "b: there is no profile",
+    );
+    assert_has(&eval(&project, "run", &["--task", "abc"]).exits(2).stderr, "has no task abc");
+    assert_eq!(project.requests().len(), asked);
+}
+
+#[test]
+fn mining_tries_again_what_the_machine_failed_and_clears_what_a_killed_run_left() {
+    let project = history();
+    project.write("../repo-eval-old/.git/drover-eval", "");
+    project.write("../repo-eval-mine/notes", "");
+    let setup = format!("test -e {}/ready", project.outside().display());
+    configure(&project, json!({"sandbox": {"enabled": false}}));
+    let flags = ["--test", "sh {}", "--setup", &setup, "--model", &project.model, "--limit", "1"];
+    assert_has(&eval(&project, "mine", &flags).exits(1).stderr, "its setup fails");
+    project.write("../ready", "");
+    assert_has(&eval(&project, "mine", &flags).exits(0).stdout, "1 new task");
+    assert_eq!(project.shell("ls .. | grep eval-"), "repo-eval-mine\n");
+}
+
+#[test]
+fn a_request_must_name_a_new_module_that_the_tests_load() {
+    let project = repository(|request| {
+        answer(
+            json!({"request": if said(request).contains("so name them: sale") { "Add sale.sh." } else { "Add it." }}),
+        )
+    });
+    project.write("sale.sh", "true");
+    project.write("tests/a.sh", ". ./sale.sh");
+    project.shell("git add . && git commit -qm Add");
+    mine(&project, "1");
+    assert_eq!(tasks(&project)[0]["request"], "Add sale.sh.");
+}
+
+#[test]
+fn no_profile_is_proposed_for_a_model_that_calls_no_tool() {
+    let project = repository(|_| Step::text("Hello."));
+    let last = project.drover(&["models", "check", &project.model, "--json"]).exits(1).lines().pop().unwrap();
+    assert_eq!((&last["proposed_profile"], &last["failures"]), (&Value::Null, &json!(5)));
+}
+
 mod sandbox {
     use super::*;
+
+    #[test]
+    #[ignore = "needs bubblewrap"]
+    fn a_solution_that_the_sandbox_blocks_fails_and_the_run_goes_on() {
+        let project = history();
+        mine(&project, "1");
+        assert_has(&attempt(&project, "stray", "echo 'touch ~/stray || exit 1' >> lib.sh"), "failed");
+    }
 
     #[test]
     #[ignore = "needs bubblewrap"]
     fn the_real_change_is_kept_from_the_agent() {
         let project = history();
         mine(&project, "1");
+        project.shell("git worktree add -q ../other; cp -r .drover ../other");
         project.server.push([
             shell(&format!("python3 -c 'print(open(\"{}\").read())'", project.path("lib.sh").display())),
             done(),
         ]);
-        assert_has(&eval(&project, "run", &["--model", &project.model]).exits(0).stderr, "failed");
+        let flags = ["--model", &project.model, "--cwd", "../other"];
+        assert_has(&eval(&project, "run", &flags).exits(0).stderr, "failed");
         assert_lacks(&project.results()[0], "say_six");
     }
 }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Friction;
+use super::{Friction, Kind};
 use crate::{Variant, refuse};
 
 const MOST_FRICTIONS: usize = 30;
@@ -68,6 +68,9 @@ impl Change {
     /// It does not fit `text`.
     pub fn applied(old: &str, new: &str, text: &str) -> std::result::Result<String, String> {
         match text.matches(old).count() {
+            _ if old.is_empty() && text.contains(new.trim()) => {
+                Err(format!("{:?} is there already", new.trim()))
+            }
             _ if old.is_empty() => Ok(format!("{}\n\n{}\n", text.trim_end(), new.trim()).trim_start().into()),
             1 => Ok(text.replacen(old, new, 1)),
             count => Err(format!("{old:?} occurs {count} times, and must occur once")),
@@ -95,7 +98,13 @@ impl Change {
     }
 }
 
-/// `files` are the instructions, by name. `objection` says what is wrong with a rule or a profile.
+/// Whether it covers every use of a built-in tool.
+fn is_sweeping(rule: &str) -> bool {
+    let argument = rule.split_once('(').map_or("", |(_, argument)| argument);
+    !rule.starts_with("mcp__") && !argument.contains(char::is_alphanumeric)
+}
+
+/// `files` are the instructions, by name, and `rules` those in force. `objection` says what is wrong with a rule or a profile.
 ///
 /// # Errors
 /// No answer holds, or the step is halted.
@@ -103,6 +112,7 @@ pub async fn advise(
     agent: &mut Agent<'_>,
     frictions: &[Friction],
     files: &BTreeMap<String, String>,
+    rules: &[String],
     objection: &dyn Fn(&Change) -> Option<String>,
 ) -> Result<Advice> {
     let frictions = &frictions[..frictions.len().min(MOST_FRICTIONS)];
@@ -137,11 +147,25 @@ pub async fn advise(
                     }
                     text => Change::applied(old, new, text.map_or("", String::as_str)).err(),
                 },
+                Change::Rule { allow: true, .. }
+                    if cited.iter().all(|number| frictions[number - 1].kind != Kind::Denial) =>
+                {
+                    Some("only a denial is a reason to allow something".into())
+                }
+                Change::Rule { allow: true, rule } if is_sweeping(rule) => {
+                    Some(format!("{rule} allows far more than was denied"))
+                }
                 change => objection(change),
             };
             fault.map_or(Ok(()), |fault| refuse(format!("in the proposal {hypothesis:?}, {fault}.")))?;
         }
         Ok(())
     };
-    agent.ask(&format!("# Frictions\n\n{listed}\n# Instructions\n\n{quoted}"), accept).await
+    let rules = if rules.is_empty() { "None.".into() } else { rules.join("\n") };
+    agent
+        .ask(
+            &format!("# Frictions\n\n{listed}\n# Rules in force\n\n{rules}\n\n# Instructions\n\n{quoted}"),
+            accept,
+        )
+        .await
 }

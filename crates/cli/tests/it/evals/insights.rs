@@ -92,3 +92,28 @@ fn a_proposal_must_fit_the_instructions_and_waits_to_be_accepted() {
     assert_has(&project.drover(&["insights", "--accept", "1"]).exits(1).stderr, "has changed since");
     project.drover(&["insights", "--accept", "3"]).exits(2);
 }
+
+#[test]
+fn a_sweeping_rule_is_refused_and_a_password_is_not_sent() {
+    let project = troubled();
+    for _ in 0..2 {
+        project.exec_with([shell("PGPASSWORD=k7Qw2zLp9xVb4nRt make deploy"), done()], &["Go."]);
+    }
+    let found = project.drover(&["insights", "--json"]).lines();
+    let number = |kind: &str| found.iter().position(|it| it["kind"] == kind).unwrap() + 1;
+    let advice = |kind: &str, rule: &str| {
+        let change = json!({"type": "rule", "allow": true, "rule": rule});
+        answer(
+            json!({"flaws": [], "proposals": [{"frictions": [number(kind)], "hypothesis": "h", "change": change}]}),
+        )
+    };
+    project.server.push([
+        advice("loop", "Bash(ls)"),
+        advice("denial", "Bash(*)"),
+        advice("denial", "Bash(make check)"),
+    ]);
+    project.drover(&["insights", "--propose"]).exits(0);
+    let said = said(&project.last_request());
+    ["only a denial", "allows far more", "make deploy"].iter().for_each(|part| assert_has(&said, part));
+    assert_lacks(&said, "k7Qw2zLp9xVb4nRt");
+}
