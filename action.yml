@@ -43,6 +43,11 @@ runs:
         bare() { env -i HOME="$HOME" PATH="$PATH" "$@"; }
         bare rustup toolchain install 1.95.0 --profile minimal
         bare cargo +1.95.0 install --locked --path crates/cli --root "$RUNNER_TEMP/drover"
+    # The journal lets a job that is run again go on where it stopped.
+    - uses: actions/cache/restore@v4
+      with:
+        path: ~/.drover/reviews
+        key: drover-review-${{ github.run_id }}-${{ github.job }}-${{ inputs.security }}-
     - id: review
       shell: bash
       env:
@@ -58,3 +63,8 @@ runs:
         [ -z "$FAIL_ON" ] || flags+=(--fail-on "$FAIL_ON")
         echo "sarif=$RUNNER_TEMP/drover-review.sarif" >> "$GITHUB_OUTPUT"
         "$RUNNER_TEMP/drover/bin/drover" review "${flags[@]}" > "$RUNNER_TEMP/drover-review.sarif"
+    - if: ${{ !success() }}
+      uses: actions/cache/save@v4
+      with:
+        path: ~/.drover/reviews
+        key: drover-review-${{ github.run_id }}-${{ github.job }}-${{ inputs.security }}-${{ github.run_attempt }}

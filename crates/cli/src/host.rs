@@ -214,12 +214,6 @@ impl Host {
                 self.run_errand(reports::change_plugins(request, self.place.options.clone()));
             }
             ClientMessage::Reload => self.reload().await?,
-            ClientMessage::WriteWiki => {
-                let (seat, place) = (self.live()?.session.main_seat(), Rc::clone(&self.place));
-                let model =
-                    self.outfit.model.model.clone().or_else(|| Some(seat.client.model().name().into()));
-                self.run_errand(crate::wiki::errand(model, seat.effort, place));
-            }
             ClientMessage::StartMission { goal } => {
                 let seat = self.live()?.session.main_seat();
                 let model =

@@ -6,13 +6,14 @@ mod perform;
 use std::path::{Path, PathBuf};
 
 use drover_mission::{Casting, Missions, Plan, Site, Stored, Terms};
-use drover_protocol::{Effort, Mission, MissionOrder};
+use drover_protocol::{Mission, MissionOrder};
 
-pub(crate) use self::charter::{Wish, draw_up};
-use crate::args::{AuthorityFlags, EFFORTS, Exec, Format, dollars, named};
+pub(crate) use self::charter::{Wish, draw_up, grant, permit_reading};
+use crate::args::{AuthorityFlags, Exec, Format, dollars};
 use crate::exit::{Exit, Failure};
 use crate::place::{self, Place};
-use crate::{flows, interrupts, terminal};
+use crate::staff::Staff;
+use crate::{flows, interrupts, review, terminal};
 
 /// What a mission's sessions are counted under.
 const CLIENT: &str = "mission";
@@ -62,6 +63,10 @@ pub(crate) enum Command {
 }
 
 #[derive(Debug, clap::Args)]
+#[command(
+    mut_arg("model", |it| it.help("The model that plans, and any role's that has none of its own")),
+    mut_arg("max_budget_usd", |it| it.help("Pause once all agents together have cost this much (exit 3)"))
+)]
 pub(crate) struct Start {
     /// What to build
     #[arg(required_unless_present_any = ["file", "plan"])]
@@ -75,17 +80,10 @@ pub(crate) struct Start {
     /// Let the planner ask you questions, and have its plan wait for your approval
     #[arg(long)]
     ask: bool,
-    /// The model that plans, and any role's that has none of its own
-    #[arg(short, long)]
-    model: Option<String>,
-    /// How hard it reasons
-    #[arg(short, long, value_name = "LEVEL", ignore_case = true, value_parser = named::<Effort>(EFFORTS))]
-    reasoning_effort: Option<Effort>,
-    /// Pause once all agents together have cost this much (exit 3)
-    #[arg(long, value_name = "USD", value_parser = dollars)]
-    max_budget_usd: Option<f64>,
     #[command(flatten)]
     manner: Manner,
+    #[command(flatten)]
+    staff: Staff,
     #[command(flatten)]
     terms: Terms,
     #[command(flatten)]
@@ -144,21 +142,9 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
 /// `exec --mission`.
 pub(crate) async fn exec(args: Exec, goal: String) -> Result<Exit, Failure> {
     let Exec { model, max_budget_usd, ask, terms, authority, output_format, .. } = args;
-    let (reasoning_effort, model) = (model.reasoning_effort, model.model);
+    let staff = Staff { model: model.model, reasoning_effort: model.reasoning_effort, max_budget_usd };
     let (goal, manner) = (Some(goal), Manner { detach: false, json: output_format != Format::Text });
-    begin(Start {
-        goal,
-        file: None,
-        plan: None,
-        ask,
-        model,
-        reasoning_effort,
-        max_budget_usd,
-        manner,
-        terms,
-        authority,
-    })
-    .await
+    begin(Start { goal, file: None, plan: None, ask, staff, manner, terms, authority }).await
 }
 
 /// A repository's missions, newest first.
@@ -179,8 +165,8 @@ async fn begin(start: Start) -> Result<Exit, Failure> {
         goal: start.file.as_ref().map(read).transpose()?.or(start.goal).unwrap_or_default(),
         plan,
         asks: start.ask,
-        usual: Casting { model: start.model, effort: start.reasoning_effort },
-        budget_usd: start.max_budget_usd,
+        usual: Casting { model: start.staff.model, effort: start.staff.reasoning_effort },
+        budget_usd: start.staff.max_budget_usd,
         terms: start.terms,
     };
     let place = Place::chosen(&start.authority, drover_engine::Saving::On)?;
@@ -215,6 +201,10 @@ async fn drive(stored: &mut Stored) -> Result<Exit, Failure> {
     let charter = stored.state().charter();
     let flags = charter::authority_of(charter)?;
     let place = Place::chosen(&flags, drover_engine::Saving::On)?;
+    if charter.reading.is_some() {
+        review::audit::resume(stored, (&place, &flags)).await?;
+        return Ok(exit_of(stored));
+    }
     if stored.state().is_active() {
         charter::permit(&place).await?;
     }
@@ -228,8 +218,12 @@ async fn drive(stored: &mut Stored) -> Result<Exit, Failure> {
     let ran = stored.run(&site, &interrupt, &|news| terminal::note(&news)).await;
     daemon.shut_down().await;
     ran?;
+    Ok(exit_of(stored))
+}
+
+pub(crate) fn exit_of(stored: &Stored) -> Exit {
     let exits = [Exit::Done, Exit::Limit, Exit::Interrupted];
-    Ok(exits.into_iter().find(|exit| *exit as u8 == stored.state().exit_code()).unwrap_or(Exit::Failed))
+    exits.into_iter().find(|exit| *exit as u8 == stored.state().exit_code()).unwrap_or(Exit::Failed)
 }
 
 fn find(id: &str) -> Result<Stored, Failure> {

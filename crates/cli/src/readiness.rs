@@ -1,22 +1,17 @@
 //! `drover readiness`: scores the repository, stores the report, and has an agent mend what fails.
 
-use std::time::Duration;
-
 use clap::{Args, Subcommand};
 use drover_engine::Saving;
-use drover_flow::Leash;
+use drover_flow::{Git, Leash};
 use drover_protocol::Autonomy;
 use drover_readiness::{Assessment, ModelUsed, Report, Reports};
-use serde_json::Value;
-use url::Url;
+use drover_review::forge::Project;
 
 use crate::args::{AuthorityFlags, PlaceFlags};
 use crate::exit::{Exit, Failure};
-use crate::place::{self, Place};
+use crate::place::Place;
 use crate::staff::{Job, Staff};
-use crate::{interrupts, terminal};
-
-const PATIENCE: Duration = Duration::from_secs(20);
+use crate::{interrupts, review, terminal};
 
 #[derive(Debug, Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -62,7 +57,7 @@ pub(crate) async fn run(flags: Flags) -> Result<Exit, Failure> {
     let place = Place::chosen(&authority, Saving::On)?;
     let mut assessment = Assessment::of(place.workspace.root()).await.map_err(Failure::usage)?;
     if flags.forge {
-        ask_github(&mut assessment).await?;
+        ask_github(&mut assessment, &place).await?;
     }
     if flags.judge || flags.staff.model.is_some() {
         terminal::note("Judging…");
@@ -157,30 +152,10 @@ async fn fix(focus: &str, authority: &AuthorityFlags, staff: &Staff) -> Result<E
     Ok(if aims.iter().any(|(it, _)| fails(&after, it.id)) { Exit::Failed } else { Exit::Done })
 }
 
-/// The token goes to GitHub, or where the user's environment says, and never where a repository's remote does.
-async fn ask_github(assessment: &mut Assessment) -> Result<(), Failure> {
-    let set = |name| place::variable(name).filter(|value| !value.is_empty());
-    let token = set("GITHUB_TOKEN").or_else(|| set("GH_TOKEN"));
-    let token = token.ok_or_else(|| Failure::usage("--forge needs a token in GITHUB_TOKEN or GH_TOKEN"))?;
-    let origin = Url::parse(&assessment.report().repo_url).ok().filter(Url::has_host);
-    let origin = origin.ok_or_else(|| Failure::usage("--forge needs a remote called origin"))?;
-    let api = set("GITHUB_API_URL")
-        .or((origin.host_str() == Some("github.com")).then(|| "https://api.github.com".into()));
-    let api = api.ok_or_else(|| {
-        Failure::usage("--forge knows only GitHub. For a server of your own, set GITHUB_API_URL")
-    })?;
-    let base = Url::parse(&format!("{}/repos{}", api.trim_end_matches('/'), origin.path()));
-    let base = base.map_err(|error| Failure::usage(format!("GITHUB_API_URL is no address: {error}")))?;
-    let client =
-        drover_model::http_client(&base).and_then(|it| it.timeout(PATIENCE).user_agent("drover").build());
-    let client = client.map_err(Failure::runtime)?;
-    let get = async |path: &str| {
-        let request = client.get(format!("{base}{path}")).bearer_auth(&token);
-        let response = request.header("accept", "application/vnd.github+json").send().await;
-        let response = response.map_err(|error| format!("GitHub cannot be reached: {error}"))?;
-        let (status, body) = (response.status(), response.bytes().await.unwrap_or_default());
-        let body = serde_json::from_slice::<Value>(&body).ok().filter(|_| status.is_success());
-        body.ok_or_else(|| format!("GitHub answers {}{path} with {status}", base.path()))
-    };
+async fn ask_github(assessment: &mut Assessment, place: &Place) -> Result<(), Failure> {
+    let git = Git::new(place.workspace.root());
+    let project = Project::of(&git, &review::forge_variable, terminal::note).await.map_err(Failure::usage)?;
+    project.check_github().map_err(Failure::usage)?;
+    let get = async |path: &str| project.ask_github(path).await.map_err(|halt| halt.to_string());
     drover_readiness::consult(assessment, get).await.map_err(Failure::runtime)
 }

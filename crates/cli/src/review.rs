@@ -1,18 +1,21 @@
 //! `drover review`: chooses what to review and where, and prints or posts the result.
 
+pub(crate) mod audit;
+
 use std::path::{Path, PathBuf};
 
 use drover_engine::{Gate, Journal, Saving, Toolbox};
-use drover_flow::{Flow, Git, Halt};
-use drover_protocol::{Effect, Effort};
+use drover_flow::{Flow, Git, Halt, Tree};
+use drover_protocol::Effect;
 use drover_review::forge::{self, Forge, Pull};
 use drover_review::memory::{self, Memory};
 use drover_review::{Change, Priority, Report, Review, Subject, ci};
 use tokio_util::sync::CancellationToken;
 
-use crate::args::{AuthorityFlags, EFFORTS, PlaceFlags, dollars, named};
+use crate::args::{AuthorityFlags, PlaceFlags};
 use crate::exit::{Exit, Failure};
 use crate::place::{self, Place};
+use crate::staff::Staff;
 use crate::{flows, interrupts, terminal};
 
 const CLIENT: &str = "review";
@@ -39,9 +42,12 @@ pub(crate) struct Flags {
     /// Look for security weaknesses, in place of ordinary defects
     #[arg(long)]
     security: bool,
-    /// With --security, audit every file of the checkout
+    /// With --security, audit every file of the last commit, as a mission
     #[arg(long, requires = "security", group = "subject")]
     deep: bool,
+    /// With --deep, how many agents work at once [default: 4]
+    #[arg(long, value_name = "N", requires = "deep", conflicts_with_all = ["base", "commit", "pr"], value_parser = clap::value_parser!(u16).range(1..=64))]
+    parallel: Option<u16>,
     /// What to pay most attention to
     #[arg(long, value_name = "TEXT")]
     focus: Option<String>,
@@ -54,17 +60,10 @@ pub(crate) struct Flags {
     /// Start again, though this review was begun or finished before
     #[arg(long)]
     fresh: bool,
-    /// PROVIDER/ID [default: the settings', a provider whose key is set, a local server]
-    #[arg(short, long)]
-    model: Option<String>,
-    /// How hard the model reasons [default: the model's own]
-    #[arg(short, long, value_name = "LEVEL", ignore_case = true, value_parser = named::<Effort>(EFFORTS))]
-    reasoning_effort: Option<Effort>,
-    /// Stop once this review has cost this much, its earlier runs included (exit 3)
-    #[arg(long, value_name = "USD", value_parser = dollars)]
-    max_budget_usd: Option<f64>,
     #[command(flatten)]
     place: PlaceFlags,
+    #[command(flatten)]
+    staff: Staff,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -102,7 +101,7 @@ enum Format {
 
 pub(crate) async fn run(mut flags: Flags) -> Result<Exit, Failure> {
     let git = Git::new(flows::repository(&place::directory(flags.place.cwd.as_deref())?)?);
-    let folder = place::home()?.join("reviews").join(drover_review::digest([&*git.dir().to_string_lossy()]));
+    let folder = folder_of(&git)?;
     match flags.command.take() {
         Some(Command::Dismiss { id, reason }) => dismiss(&git, &folder, &id.to_ascii_lowercase(), &reason),
         Some(Command::Install { from, model, security, gitlab }) => {
@@ -126,6 +125,9 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
     let authority = AuthorityFlags { place: std::mem::take(&mut flags.place), ..AuthorityFlags::default() };
     let (place, stop) = (Place::chosen(&authority, Saving::On)?, interrupts::watch()?);
     place.warn();
+    if flags.deep {
+        return audit::start(flags, (&place, &authority), &stop).await;
+    }
     let pull = match flags.pr {
         Some(number) => Some(until(&stop, Pull::open(git, number, &forge_variable, terminal::note)).await?),
         None => None,
@@ -136,12 +138,9 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
         (Some(pull), ..) => pull.subject(),
         (_, Some(base), _) => Subject::Branch { base, head: "HEAD".into() },
         (.., Some(commit)) => Subject::Commit(commit),
-        _ if flags.deep => Subject::Everything,
         _ => Subject::Uncommitted,
     };
-    // The diff goes into a prompt, so it obeys the rules on reading.
-    let gate = Gate::new(place.equip(Journal::unsaved(git.dir()), Toolbox::new(Vec::new())), None);
-    let may_read = gate.readable("Read", &[Effect::Read { path: git.dir().into() }]);
+    let may_read = readable(&place, git);
     let change = Change::read(git, &subject, &may_read).await.map_err(Failure::usage)?;
     if change.is_empty() {
         let advice = if subject == Subject::Uncommitted {
@@ -158,19 +157,20 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
         memory: &memory,
         security: flags.security,
         focus: flags.focus.as_deref().unwrap_or_default(),
-        model: flags.model,
-        effort: flags.reasoning_effort,
+        model: flags.staff.model,
+        effort: flags.staff.reasoning_effort,
         tell: &|news| terminal::note(&news),
     };
     let own = folder.join(review.key());
     if flags.fresh && !Flow::is_running(&own) {
         let _ = std::fs::remove_dir_all(&own);
     }
-    let flow = Flow::open(&own, flags.max_budget_usd, &stop).await?;
+    let flow = Flow::open(&own, flags.staff.max_budget_usd, &stop).await?;
     let tree = match &change.head {
         Some(head) => {
             let tree = git.tree(&own.join("tree")).await?;
             tree.reset(head).await?;
+            hide(&tree, git, &may_read).await?;
             Some(tree)
         }
         None => None,
@@ -184,9 +184,7 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
     }
     let mut report =
         report.inspect_err(|_| terminal::note("What is done is kept. Run it again to go on from there."))?;
-    mask_keys(&mut report);
-    let last = folder.join(LAST);
-    std::fs::write(&last, serde_json::json!(report).to_string()).map_err(Halt::at(&last))?;
+    keep(&mut report, folder)?;
     if let Some(pull) = poster {
         let count = until(&stop, pull.post(&change, &report)).await?;
         terminal::note(&if count == 0 {
@@ -196,6 +194,34 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
         });
     }
     Ok(report)
+}
+
+/// Holds the repository's journals.
+fn folder_of(git: &Git) -> Result<PathBuf, Failure> {
+    Ok(place::home()?.join("reviews").join(drover_review::digest([&*git.dir().to_string_lossy()])))
+}
+
+/// The code goes into a prompt, so it obeys the rules on reading.
+fn readable(place: &Place, git: &Git) -> impl Fn(&Path) -> bool + use<> {
+    let gate = Gate::new(place.equip(Journal::unsaved(git.dir()), Toolbox::new(Vec::new())), None);
+    gate.readable("Read", &[Effect::Read { path: git.dir().into() }])
+}
+
+/// A rule that names a path in the checkout does not cover its copy in a worktree.
+async fn hide(tree: &Tree, git: &Git, may_read: &dyn Fn(&Path) -> bool) -> Result<(), Halt> {
+    let names = tree.git.run(&["ls-files", "-z"]).await?;
+    let forbidden = names.split_terminator('\0').filter(|name| !may_read(&git.dir().join(name)));
+    forbidden.map(|name| tree.path().join(name)).try_for_each(|copy| {
+        let removed =
+            if copy.is_dir() { std::fs::remove_dir_all(&copy) } else { std::fs::remove_file(&copy) };
+        removed.map_err(Halt::at(&copy))
+    })
+}
+
+fn keep(report: &mut Report, folder: &Path) -> Result<(), Halt> {
+    mask_keys(report);
+    let last = folder.join(LAST);
+    std::fs::write(&last, serde_json::json!(report).to_string()).map_err(Halt::at(&last))
 }
 
 /// A reviewer can read more than the repository, and what it writes may be published.
@@ -214,7 +240,7 @@ async fn until<T>(stop: &CancellationToken, work: impl Future<Output = Result<T,
 }
 
 /// From the environment, or from `drover secrets set`.
-fn forge_variable(name: &str) -> Option<String> {
+pub(crate) fn forge_variable(name: &str) -> Option<String> {
     std::env::var(name)
         .ok()
         .or_else(|| place::secrets().now().named_in(&format!("${name}")).pop().map(|(_, value)| value))

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use drover_engine::{Saving, Store};
-use drover_flow::{Git, Halt};
+use drover_flow::{Git, Halt, Tree};
 use drover_protocol::{Autonomy, Outcome};
 use drover_tools::Film;
 use drover_verify::demo::{Demo, Script, Sides, Take};
@@ -88,10 +88,7 @@ pub(crate) async fn demo(Show { what, base, manner }: Show) -> Result<Exit, Fail
     let site = Site::open(manner)?;
     let git = Git::new(flows::repository(site.place.workspace.dir())?);
     let sides = Sides::find(&git, base.as_deref()).await.map_err(Failure::usage)?;
-    let trees = site.place.workspace.resolve(site.place.options.worktree_folder(git.dir()));
-    let path =
-        |side| trees.join(format!("{}-demo-{side}", git.dir().file_name().unwrap_or_default().display()));
-    let (old, new) = (git.tree(&path("base")).await?, git.tree(&path("candidate")).await?);
+    let (old, new) = (stage(&site.place, "demo-base").await?, stage(&site.place, "demo-candidate").await?);
     let work = async |mut bench: Bench<'_>| {
         sides.lay_out_candidate(&new).await?;
         bench.role.dir = new.path().into();
@@ -139,30 +136,14 @@ impl Site {
         self.manner.staff.run(name, (&self.place, &self.manner.authority), &self.stop, work).await
     }
 
-    /// Takes the script's calls through a gate, under the settings of the user's own checkout.
     async fn play(&self, script: &Script, dir: &Path, side: &str) -> Result<Take, Halt> {
         terminal::note(&format!("Recording the {side}"));
-        let mut settings = self.place.options.settings.clone();
-        settings.job_handover = Some(flows::NO_HANDOVER);
-        let place = Place::new(
-            dir.canonicalize().map_err(Halt::at(dir))?,
-            &self.manner.authority,
-            settings,
-            Saving::On,
-        );
-        let place = place.map_err(|failure| Halt::Broken(failure.message))?;
-        Film::start(&place.workspace);
-        let results = flows::perform(&place, &script.calls(), &self.stop).await?;
-        if self.stop.is_cancelled() {
-            return Err(Halt::Interrupted);
-        }
+        let (film, results) = film(script, dir, (&self.place, &self.manner.authority), &self.stop).await?;
         let mut failures = results.iter().filter(|(outcome, _)| *outcome != Outcome::Ok);
         if let Some((_, text)) = failures.next() {
             terminal::note(&format!("Its first step to fail gave:\n{}", drover_flow::tail(text, 500)));
         }
-        let files =
-            drover_verify::record(&Film::finish(&place.workspace), &self.folder, side, terminal::note)
-                .await?;
+        let files = drover_verify::record(&film, &self.folder, side, terminal::note).await?;
         Ok(script.take(&results, files))
     }
 
@@ -177,6 +158,34 @@ impl Site {
         terminal::print_lines([if self.manner.json { value.to_string() } else { result.to_string() }])?;
         Ok(if holds { Exit::Done } else { Exit::Failed })
     }
+}
+
+/// A worktree to play a script in.
+pub(crate) async fn stage(place: &Place, name: &str) -> Result<Tree, Halt> {
+    let root = place.workspace.root();
+    let trees = place.workspace.resolve(place.options.worktree_folder(root));
+    Git::new(root)
+        .tree(&trees.join(format!("{}-{name}", root.file_name().unwrap_or_default().display())))
+        .await
+}
+
+/// Takes the script's calls through a gate, under the settings of the user's own checkout.
+pub(crate) async fn film(
+    script: &Script,
+    dir: &Path,
+    (origin, flags): (&Place, &AuthorityFlags),
+    stop: &CancellationToken,
+) -> Result<(Film, Vec<(Outcome, String)>), Halt> {
+    let mut settings = origin.options.settings.clone();
+    settings.job_handover = Some(flows::NO_HANDOVER);
+    let place = Place::new(dir.canonicalize().map_err(Halt::at(dir))?, flags, settings, Saving::On);
+    let place = place.map_err(|failure| Halt::Broken(failure.message))?;
+    Film::start(&place.workspace);
+    let results = flows::perform(&place, &script.calls(), stop).await?;
+    if stop.is_cancelled() {
+        return Err(Halt::Interrupted);
+    }
+    Ok((Film::finish(&place.workspace), results))
 }
 
 fn words(text: &str) -> Result<String, &'static str> {

@@ -1,36 +1,40 @@
 //! `drover wiki`: writes the repository's wiki, checks it, and pushes it.
 
-use std::rc::Rc;
-
 use clap::{Args, Subcommand};
-use drover_engine::Saving;
-use drover_protocol::{Effort, Report};
-use drover_wiki::{FOLDER, Writing};
+use drover_engine::{Saving, Store};
+use drover_flow::{Git, Halt};
+use drover_protocol::Autonomy;
+use drover_verify::Bench;
+use drover_verify::demo::{Script, Sides};
+use drover_verify::tour::Tour;
+use drover_wiki::{Desk, FOLDER, Recorded, Writing};
+use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::args::{AuthorityFlags, PlaceFlags};
 use crate::exit::{Exit, Failure};
 use crate::place::Place;
 use crate::staff::{Job, Staff};
-use crate::{interrupts, terminal};
-
-const WRITERS: u8 = 4;
+use crate::{interrupts, terminal, verify};
 
 #[derive(Debug, Args)]
-#[command(args_conflicts_with_subcommands = true)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    mut_arg("auto", |it| it.help("From medium, it also runs the project, and records a tour with screenshots"))
+)]
 pub(crate) struct Flags {
     #[command(subcommand)]
     command: Option<Command>,
-    /// Plan the pages again, even though the plan still covers the code
+    /// Plan the pages and the tour again, even though the plan still covers the code
     #[arg(long)]
     replan: bool,
     /// How many pages are written at once
-    #[arg(long, value_name = "N", default_value_t = WRITERS, value_parser = clap::value_parser!(u8).range(1..=16))]
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=16))]
     workers: u8,
     #[command(flatten)]
-    place: PlaceFlags,
-    #[command(flatten)]
     staff: Staff,
+    #[command(flatten)]
+    authority: AuthorityFlags,
 }
 
 #[derive(Debug, Subcommand)]
@@ -54,60 +58,89 @@ enum Command {
 }
 
 pub(crate) async fn run(flags: Flags) -> Result<Exit, Failure> {
-    let open = |place| {
-        let authority = AuthorityFlags { place, ..AuthorityFlags::default() };
-        Place::chosen(&authority, Saving::On).map(|place| (place, authority))
-    };
+    let open = |place| Place::chosen(&AuthorityFlags { place, ..AuthorityFlags::default() }, Saving::On);
     match flags.command {
-        Some(Command::Check { json, place }) => check(&open(place)?.0, json).await,
+        Some(Command::Check { json, place }) => check(&open(place)?, json).await,
         Some(Command::Push { remote, place }) => {
-            terminal::print_lines([drover_wiki::push(open(place)?.0.workspace.root(), remote).await?])
+            terminal::print_lines([drover_wiki::push(open(place)?.workspace.root(), remote).await?])
         }
-        None => {
-            let ((place, authority), stop) = (open(flags.place)?, interrupts::watch()?);
-            place.warn();
-            let order = Order { staff: flags.staff, replans: flags.replan, workers: flags.workers };
-            terminal::print_lines([write(order, (&place, &authority), &stop, &terminal::note).await?])
-        }
+        None => terminal::print_lines([write(flags).await?]),
     }
-}
-
-/// For `/wiki`. Dropping it stops the writers.
-pub(crate) async fn errand(
-    model: Option<String>,
-    effort: Option<Effort>,
-    place: Rc<Place>,
-) -> Result<Report, Failure> {
-    let (staff, stop) =
-        (Staff { model, reasoning_effort: effort, max_budget_usd: None }, CancellationToken::new());
-    let (order, _on_drop) = (Order { staff, replans: false, workers: WRITERS }, stop.clone().drop_guard());
-    write(order, (&place, &AuthorityFlags::default()), &stop, &|_| {}).await.map(Report::Wiki)
-}
-
-struct Order {
-    staff: Staff,
-    replans: bool,
-    workers: u8,
 }
 
 /// Says what came of it. With nothing to do, it does not even look for a model.
-async fn write(
-    Order { staff, replans, workers }: Order,
-    (place, authority): (&Place, &AuthorityFlags),
-    stop: &CancellationToken,
-    tell: &dyn Fn(&str),
-) -> Result<String, Failure> {
-    let writing = Writing::open(place.workspace.root()).await.map_err(Failure::usage)?;
-    if !replans && writing.findings().iter().all(|finding| !finding.is_stale) {
+async fn write(Flags { replan, workers, authority, staff, .. }: Flags) -> Result<String, Failure> {
+    let (place, stop) = (Place::chosen(&authority, Saving::On)?, interrupts::watch()?);
+    place.warn();
+    let mut writing = Writing::open(place.workspace.root()).await.map_err(Failure::usage)?;
+    let is_stale = replan || writing.findings().iter().any(|finding| finding.is_stale);
+    let tours = place.authority.level() >= Autonomy::Medium && writing.wants_tour(replan);
+    if !is_stale && !tours {
         return Ok(format!("{FOLDER}/ is up to date."));
     }
-    let work = async |Job { crew, flow, role }: Job<'_>| {
-        writing
-            .bring_up_to_date(&drover_wiki::Desk { crew, flow, role, workers: workers.into(), tell }, replans)
-            .await
+    let work = async |job: Job<'_>| {
+        let (crew, flow, role) = (job.crew, job.flow, job.role.clone());
+        let (desk, mut news) =
+            (Desk { crew, flow, role, workers: workers.into(), tell: &terminal::note }, Vec::new());
+        if is_stale {
+            let (written, all) = writing.bring_up_to_date(&desk, replan).await?;
+            news.push(format!("Wrote {written} of the {all} pages in {FOLDER}/."));
+        }
+        if tours {
+            let kept = writing.tour_script().filter(|_| !replan).and_then(|it| Script::deserialize(it).ok());
+            news.push(tour(&writing, kept, job, (&place, &authority), &stop).await?);
+        }
+        Ok(news.join(" "))
     };
-    let ((written, all), usd) = staff.run("wiki", (place, authority), stop, work).await?;
-    Ok(format!("Wrote {written} of the {all} pages in {FOLDER}/, for ${usd:.2}."))
+    let (news, usd) = staff.run("wiki", (&place, &authority), &stop, work).await?;
+    Ok(format!("{news} It cost ${usd:.2}."))
+}
+
+/// The program runs in a copy of the checkout, so that it leaves nothing there and shows no ignored file.
+async fn tour(
+    writing: &Writing,
+    kept: Option<Script>,
+    Job { crew, flow, mut role }: Job<'_>,
+    (place, authority): (&Place, &AuthorityFlags),
+    stop: &CancellationToken,
+) -> Result<String, Halt> {
+    let git = Git::new(place.workspace.root());
+    if git.commit("HEAD").await.is_err() {
+        return Ok("A tour needs a commit to start from.".into());
+    }
+    let sides = Sides::find(&git, Some("HEAD")).await?;
+    let (tree, store) = (verify::stage(place, "tour").await?, Store::new(&place.options.home));
+    role.dir = tree.path().into();
+    let bench = Bench { crew, flow, role, store: &store, folder: tree.path(), tell: terminal::note };
+    let play = async |script: &Script| {
+        terminal::note("Recording the tour…");
+        // What the agent has built must not hide a gap in the script's setup.
+        tree.git.run(&["clean", "--quiet", "-ffdx"]).await?;
+        sides.lay_out_candidate(&tree).await?;
+        verify::film(script, tree.path(), (place, authority), stop).await
+    };
+    let made = async {
+        sides.lay_out_candidate(&tree).await?;
+        bench.tour(kept, play, |caption| writing.audit_caption(caption)).await
+    }
+    .await;
+    tree.remove().await;
+    match made? {
+        Ok(Tour { script, stills, recordings }) => {
+            let (captions, steps) = (script.captions().map(String::from).collect(), stills.len());
+            writing.set_tour(Some(Recorded {
+                script: serde_json::json!(script),
+                captions,
+                stills,
+                recordings,
+            }))?;
+            Ok(format!("Recorded a tour of {steps} step(s). Look at it before you commit it."))
+        }
+        Err(why) => {
+            writing.set_tour(None)?;
+            Ok(format!("There is no tour, until --replan tries again: {why}."))
+        }
+    }
 }
 
 async fn check(place: &Place, json: bool) -> Result<Exit, Failure> {

@@ -49,9 +49,18 @@ impl Git {
     /// # Errors
     /// Git fails.
     pub async fn run(&self, args: &[&str]) -> Result<String> {
+        let stdout = self.bytes(args).await?;
+        Ok(String::from_utf8_lossy(stdout.strip_suffix(b"\n").unwrap_or(&stdout)).into())
+    }
+
+    /// Gives the output as it is.
+    ///
+    /// # Errors
+    /// Git fails.
+    pub async fn bytes(&self, args: &[&str]) -> Result<Vec<u8>> {
         let Output { status, stdout, stderr } = self.output(args).await?;
         if status.success() {
-            return Ok(String::from_utf8_lossy(stdout.strip_suffix(b"\n").unwrap_or(&stdout)).into());
+            return Ok(stdout);
         }
         let said = String::from_utf8_lossy(if stderr.is_empty() { &stdout } else { &stderr });
         Err(Halt::Broken(format!("`git {}` failed: {}", args.first().unwrap_or(&""), said.trim())))

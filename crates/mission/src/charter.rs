@@ -28,6 +28,9 @@ pub struct Charter {
     pub skips_trial: bool,
     /// Whatever the runner needs to give each run the same authority.
     pub authority: Value,
+    /// In a mission that builds nothing, whatever its runner needs to read each part.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reading: Option<Value>,
 }
 
 /// The model of one role. What is absent is left to the settings.

@@ -103,6 +103,9 @@ pub struct Attempt {
     pub(crate) setback: String,
     /// Another worker would meet the same obstacle.
     pub(crate) needs_user: bool,
+    /// What a reader found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) found: Option<serde_json::Value>,
 }
 
 impl Display for Step {
@@ -130,6 +133,7 @@ impl Event {
         let news = match outcome {
             Outcome::Asked { .. } | Outcome::Halted { .. } => return None,
             Outcome::Proposed { plan } => format!("{} feature(s)", plan.features().count()),
+            Outcome::Worked(Attempt { found: Some(_), handoff, .. }) => handoff.clone(),
             Outcome::Worked(Attempt { setback, flags, .. }) => {
                 let flags = flags.iter().map(|flag| format!("flagged: {flag}"));
                 let news: Vec<_> = setback.lines().take(1).map(Into::into).chain(flags).collect();

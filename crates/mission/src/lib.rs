@@ -6,6 +6,7 @@
 mod charter;
 mod event;
 mod plan;
+mod reading;
 mod run;
 mod schedule;
 mod site;
@@ -17,6 +18,8 @@ mod weakening;
 pub use charter::{Casting, Charter, Terms};
 pub use event::{Event, Outcome, Step};
 pub use plan::Plan;
+pub use reading::{Found, Readers};
+pub use run::Performer;
 pub use schedule::Task;
 pub use site::{Site, mirror};
 pub use state::State;

@@ -11,10 +11,22 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::state::Next;
-use crate::{Event, Outcome, Site, Stored};
+use crate::{Event, Outcome, Stored, Task};
 
 /// How often the journal is read for the orders of other processes.
 const HEARING: Duration = Duration::from_millis(200);
+
+/// Takes a mission's steps.
+#[expect(async_fn_in_trait, reason = "a mission runs on one thread")]
+pub trait Performer {
+    async fn perform(&self, task: &Task, leash: Leash<'_>) -> Outcome;
+
+    /// Removes the worktree of this name.
+    async fn clear(&self, _name: String) {}
+
+    /// Removes the worktrees whose names are not kept.
+    async fn tidy(&self, _is_kept: impl Fn(&str) -> bool) {}
+}
 
 impl Stored {
     /// Returns when the mission has no step to take. `interrupt` pauses it, and `tell` is given its progress.
@@ -23,7 +35,7 @@ impl Stored {
     /// Another process runs it, or its journal cannot be written.
     pub async fn run(
         &mut self,
-        site: &Site,
+        site: &impl Performer,
         interrupt: &CancellationToken,
         tell: &dyn Fn(String),
     ) -> Result<()> {
@@ -41,7 +53,6 @@ impl Stored {
                 !is_complete && (is_unfinished(name) || name.starts_with('_') && !self.state.is_over())
             })
             .await;
-            let _ = std::fs::remove_dir(&site.trees);
             // An order that came meanwhile found this process running, and started no other.
             drop(claim.take());
             self.catch_up(tell)?;
@@ -54,7 +65,7 @@ impl Stored {
 
     async fn drive(
         &mut self,
-        site: &Site,
+        site: &impl Performer,
         interrupt: &CancellationToken,
         tell: &dyn Fn(String),
     ) -> Result<()> {

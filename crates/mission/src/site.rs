@@ -13,7 +13,7 @@ use drover_flow::{Crew, Git, Halt, Leash, Result, Role, Tree};
 use drover_protocol::Evidence;
 
 use crate::schedule::Job;
-use crate::{Casting, Charter, Outcome, Task};
+use crate::{Casting, Charter, Outcome, Performer, Task};
 
 /// No feature's id has an underscore.
 const MERGING: &str = "_merge";
@@ -48,8 +48,8 @@ async fn fetch(git: &Git, charter: &Charter, commit: &str) -> Result<()> {
     git.in_turn().await?.run(&fetch).await.map(drop)
 }
 
-impl Site {
-    pub async fn perform(&self, task: &Task, leash: Leash<'_>) -> Outcome {
+impl Performer for Site {
+    async fn perform(&self, task: &Task, leash: Leash<'_>) -> Outcome {
         let name = match &task.job {
             Job::Plan { .. } => "_plan",
             Job::Work { feature, .. } => &feature.id,
@@ -80,8 +80,7 @@ impl Site {
         performed.await.unwrap_or_else(|halt| Outcome::Halted { halt })
     }
 
-    /// Removes the worktrees whose names are not kept.
-    pub(crate) async fn tidy(&self, is_kept: impl Fn(&str) -> bool) {
+    async fn tidy(&self, is_kept: impl Fn(&str) -> bool) {
         let entries = std::fs::read_dir(&self.trees).into_iter().flatten().flatten();
         // A tree has its lock from before it is made until after it is removed.
         let names =
@@ -89,9 +88,10 @@ impl Site {
         for name in names.filter(|name| !is_kept(name)).collect::<Vec<_>>() {
             self.clear(name).await;
         }
+        let _ = std::fs::remove_dir(&self.trees);
     }
 
-    pub(crate) async fn clear(&self, name: String) {
+    async fn clear(&self, name: String) {
         if let Ok(tree) = self.git.tree(&self.trees.join(name)).await {
             tree.remove().await;
         }

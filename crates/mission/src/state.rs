@@ -147,7 +147,11 @@ impl State {
             MissionOrder::Steer { text } | MissionOrder::Replan { text } if text.trim().is_empty() => {
                 Err("say what should change".into())
             }
+            MissionOrder::Replan { .. } if self.charter.reading.is_some() => {
+                Err("an audit's plan is every file, and cannot be changed".into())
+            }
             MissionOrder::Replan { .. } => Ok(()),
+            _ if self.is_over() && self.charter.reading.is_some() => Err("the audit is complete".into()),
             _ if self.is_over() => Err("the mission is complete. `replan` can add to it".into()),
             MissionOrder::Resume { .. } if self.standing() == MissionState::AwaitingInput => {
                 Err("the planner waits for answers. Give them with `steer`".into())
@@ -277,6 +281,12 @@ impl State {
                 self.planning.phase = Phase::Proposed(plan);
             }
             Outcome::Proposed { plan } => self.adopt(plan),
+            Outcome::Worked(attempt) if attempt.found.is_some() => {
+                let progress = self.progress(&subject);
+                (progress.next, progress.last, progress.attempts) = (Next::Nothing, Some(attempt), 1);
+                let is_read = self.features.values().all(|progress| progress.next == Next::Nothing);
+                self.milestones.values_mut().for_each(|validation| validation.has_passed = is_read);
+            }
             Outcome::Worked(attempt) => {
                 let (progress, setback, needs_user) =
                     (self.progress(&subject), attempt.setback.clone(), attempt.needs_user);

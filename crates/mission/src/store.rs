@@ -57,7 +57,10 @@ impl Missions {
     pub fn create(&self, charter: Charter, plan: Option<Plan>) -> Result<Stored> {
         let mut stored = Stored::open(self.root.join(&charter.id))?;
         if let Some(plan) = plan {
-            stored.write_plan(&plan)?;
+            // The file is there to be edited.
+            if charter.reading.is_none() {
+                stored.write_plan(&plan)?;
+            }
             // It comes first, so that no crash leaves a mission that has lost its plan.
             stored.journal.jot(&Event::Planned { plan })?;
         }
@@ -90,7 +93,12 @@ impl Stored {
 
     pub fn view(&self) -> Mission {
         let mut mission = self.state.view();
-        mission.plan_file = (!mission.plan.is_empty()).then(|| self.folder.join(PLAN).display().to_string());
+        if self.state.charter.reading.is_none() {
+            mission.plan_file =
+                (!mission.plan.is_empty()).then(|| self.folder.join(PLAN).display().to_string());
+        } else if mission.state == MissionState::Completed {
+            mission.reason = format!("The report is in {}", self.report_file().display());
+        }
         if !self.is_running() {
             mission.workers.clear();
             if self.state.is_active() {
@@ -161,6 +169,11 @@ impl Stored {
             tokio::time::sleep(std::time::Duration::from_millis(5)).await;
         }
         Ok(())
+    }
+
+    /// Where the runner of a mission that reads leaves the result.
+    pub fn report_file(&self) -> PathBuf {
+        self.folder.join("report.txt")
     }
 
     pub(crate) fn claim_file(&self) -> PathBuf {

@@ -42,7 +42,7 @@ impl State {
                 Vec::new()
             },
             repository: charter.repository.clone(),
-            branch: charter.branch(),
+            branch: if charter.reading.is_some() { String::new() } else { charter.branch() },
             plan: plan.map(Plan::to_string).unwrap_or_default(),
             plan_file: None,
             milestones: plan.iter().flat_map(|plan| &plan.milestones).map(|it| self.milestone(it)).collect(),
@@ -118,9 +118,12 @@ pub fn describe(mission: &Mission, program: &str) -> String {
     };
     for Milestone { name, stage, features, remarks, .. } in &mission.milestones {
         lines.push(format!("\n{} {name}", mark(*stage)));
-        for Feature { id, stage, attempts, evidence, setback, flags, .. } in features {
+        for Feature { id, stage, attempts, evidence, setback, flags, handoff, .. } in features {
             let passed = evidence.iter().filter(|check| check.passed).count();
-            let facts = format!("  {passed} of {} check(s), {attempts} attempt(s)", evidence.len());
+            let facts = match branch.is_empty() {
+                true => format!("  {handoff}"),
+                false => format!("  {passed} of {} check(s), {attempts} attempt(s)", evidence.len()),
+            };
             lines.push(format!("  {} {id}{}", mark(*stage), if *attempts > 0 { &facts } else { "" }));
             lines.extend(setback.lines().next().map(|line| format!("      {line}")));
             lines.extend(flags.iter().map(|flag| format!("      flagged: {flag}")));
@@ -141,6 +144,9 @@ pub fn describe(mission: &Mission, program: &str) -> String {
         MissionState::AwaitingApproval => {
             format!("{plan}\nApprove it with `{program} resume {id}`, or ask for changes with `steer`.")
         }
+        MissionState::Running if branch.is_empty() => "It is running.".into(),
+        MissionState::Completed if branch.is_empty() => format!("It is complete. {reason}"),
+        MissionState::Cancelled if branch.is_empty() => "It was cancelled.".into(),
         MissionState::Running => format!("It is running, on the branch {branch}."),
         MissionState::Paused => format!("It is paused: {reason}\nGo on with `{program} resume {id}`."),
         MissionState::Completed => format!("It is complete. The work is on the branch {branch}."),

@@ -10,12 +10,13 @@ pub struct Mission {
     /// The plan's title, or the goal while there is no plan.
     pub title: String,
     pub state: MissionState,
-    /// Why it is paused, for a person.
+    /// Why it is paused, or where a complete audit's report is, for a person.
     pub reason: String,
     /// What the planner wants to know.
     pub questions: Vec<String>,
     pub repository: String,
     /// Where the result is.
+    /// Empty for an audit, which builds nothing.
     pub branch: String,
     /// The plan as Markdown.
     pub plan: String,

@@ -71,8 +71,6 @@ pub enum Report {
         /// A prompt that mends what fails.
         remedy: Option<String>,
     },
-    /// What came of writing the wiki.
-    Wiki(String),
     /// The conversation as a document.
     Export(String),
     Aside {

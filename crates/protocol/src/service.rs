@@ -63,8 +63,6 @@ pub enum ClientMessage {
     Plugin(PluginRequest),
     /// Reads the settings, hooks and plugins again, and opens the same session with them.
     Reload,
-    /// Brings the repository's wiki up to date, with this session's model. It stops when the session is closed.
-    WriteWiki,
     /// Has a mission planned in this repository, at this session's autonomy. It waits for answers and for approval.
     StartMission {
         goal: String,
@@ -83,6 +81,8 @@ pub enum FlowName {
     Verify,
     QaTest,
     Demo,
+    Wiki,
+    Readiness,
 }
 
 /// A prompt with pictures that the session has not stored yet.

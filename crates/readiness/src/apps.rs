@@ -37,6 +37,7 @@ const LANGUAGES: [Row; 5] = [
     (Language::Java, "java", "Java", &["java", "kt"], &["pom.xml", "build.gradle", "build.gradle.kts"]),
 ];
 const ENTRY_POINTS: [&str; 6] = ["src/main.rs", "main.go", "manage.py", "main.py", "Dockerfile", "Procfile"];
+const PROGRAMS: [&str; 2] = ["src/bin", "cmd"];
 static STARTS: Pattern =
     Pattern::new(r#"^\[\[bin\]\]|^\[project\.scripts\]|"(start|bin)":|spring-boot-maven-plugin|mainClass"#);
 
@@ -113,7 +114,13 @@ pub(crate) fn find(files: &Files) -> Vec<App> {
     for (manifest, language) in files.all.iter().filter_map(|it| Some((it, Language::of_manifest(it)?))) {
         let folder = manifest.folder();
         let has = |name| files.named(format!("{folder}/{name}").trim_start_matches('/')).is_some();
-        let runs = ENTRY_POINTS.iter().any(has) || files.quote(manifest, &STARTS).is_some();
+        let has_programs = |name| {
+            let start = format!("{folder}/{name}/");
+            files.all.iter().any(|it| it.path.starts_with(start.trim_start_matches('/')))
+        };
+        let runs = ENTRY_POINTS.iter().any(has)
+            || PROGRAMS.iter().any(has_programs)
+            || files.quote(manifest, &STARTS).is_some();
         let app = App { folder: folder.into(), language: Some(language), runs, nested: Vec::new() };
         let size = sources(&app);
         if size > packages.get(folder).map_or(0, |(size, _)| *size) {

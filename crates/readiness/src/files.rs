@@ -21,9 +21,11 @@ const FOREIGN: &str = "node_modules vendor vendored third_party third-party fixt
     example examples sample samples .venv site-packages";
 const TESTING: &str = "test tests __tests__ spec specs e2e js_tests";
 /// Their code is neither the product nor its tests.
-const ASIDE: &str = "doc docs benches benchmark benchmarks fuzz dist sandbox";
+const ASIDE: &str = "doc docs docs_src benches benchmark benchmarks fuzz dist sandbox";
 /// A linter's rule that is named only to be turned off.
 static TURNED_OFF: Pattern = Pattern::new(r#"^\s*["']?[\w@/-]+["']?\s*[:=]\s*\[?\s*["'](off|allow)["']"#);
+/// Opens a list of rules that are off.
+static IGNORED: Pattern = Pattern::new(r"^\s*(extend-)?(ignore|disable)\s*[:=]");
 
 pub(crate) struct Files {
     root: PathBuf,
@@ -75,14 +77,15 @@ impl Files {
         let choose = || {
             let (kinds, globs): (Vec<_>, Vec<_>) =
                 criteria::globs(list).into_iter().partition(|glob| glob.starts_with('@'));
-            static MANIFESTS: LazyLock<GlobSet> = LazyLock::new(|| matcher(&criteria::globs("@manifests")));
+            static OF_THE_PRODUCT: LazyLock<GlobSet> =
+                LazyLock::new(|| matcher(&criteria::globs("@manifests @hosted")));
             let set = matcher(&globs);
             let is_in = |entry: &Entry| match (entry.language, entry.role) {
                 (Some(_), Role::Product) if kinds.contains(&SOURCE) => true,
                 (Some(_), Role::Test) if kinds.contains(&TESTS) => true,
-                // A manifest among the tests or the docs says nothing of the product.
+                // A manifest or a deployment among the tests or the docs says nothing of the product.
                 (None, Role::Test | Role::Aside) => {
-                    set.is_match(&entry.path) && !MANIFESTS.is_match(&entry.path)
+                    set.is_match(&entry.path) && !OF_THE_PRODUCT.is_match(&entry.path)
                 }
                 _ => set.is_match(&entry.path),
             };
@@ -111,7 +114,7 @@ impl Files {
             let at = found.start() + found.len() - found.as_bytes().trim_ascii_start().len();
             let start = bytes[..at].iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
             let line = bytes[start..].split(|byte| *byte == b'\n').next().unwrap_or_default();
-            if !is_prose && (is_comment(line, at - start) || TURNED_OFF.regex().is_match(line)) {
+            if !is_prose && (is_comment(line, at - start) || is_turned_off(&bytes[..start], line)) {
                 return None;
             }
             let number = bytes[..at].iter().filter(|byte| **byte == b'\n').count() + 1;
@@ -151,6 +154,14 @@ fn is_comment(line: &[u8], column: usize) -> bool {
     (opens && !start.starts_with(b"#["))
         || before.windows(3).any(|three| three == b" # " || three == b"// ")
         || line.trim_ascii_end().ends_with(b"// indirect")
+}
+
+/// `above` is all that comes before the line.
+fn is_turned_off(above: &[u8], line: &[u8]) -> bool {
+    let is_item =
+        |line: &&[u8]| matches!(line.trim_ascii_start(), [] | [b'"' | b'\'' | b'#', ..] | [b'-', b' ', ..]);
+    let head = [line].into_iter().chain(above.rsplit(|byte| *byte == b'\n')).find(|line| !is_item(line));
+    TURNED_OFF.regex().is_match(line) || head.is_some_and(|head| IGNORED.regex().is_match(head))
 }
 
 fn role_of(path: &str) -> Role {

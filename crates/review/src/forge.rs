@@ -1,4 +1,4 @@
-//! Reads a pull request from GitHub or GitLab, and posts one review to it that repeats nothing.
+//! Finds a project on GitHub or GitLab, reads a pull request there, and posts one review to it that repeats nothing.
 
 mod api;
 mod comment;
@@ -57,17 +57,17 @@ pub struct Pull {
     refs: Value,
 }
 
-impl Pull {
-    /// Looks it up in the project that `origin` names, and fetches its commits if the clone lacks them.
-    ///
+/// What `origin` names.
+pub struct Project {
+    forge: Forge,
+    api: Api,
+    name: String,
+}
+
+impl Project {
     /// # Errors
-    /// The forge is unknown or refuses, or git cannot fetch.
-    pub async fn open(
-        git: &Git,
-        number: u64,
-        variable: &dyn Fn(&str) -> Option<String>,
-        tell: fn(&str),
-    ) -> Result<Self> {
+    /// The forge is unknown.
+    pub async fn of(git: &Git, variable: &dyn Fn(&str) -> Option<String>, tell: fn(&str)) -> Result<Self> {
         let origin = git.run(&["config", "--get", "remote.origin.url"]).await.ok();
         let (host, project) = origin
             .as_deref()
@@ -93,6 +93,39 @@ impl Pull {
             token_variables[0],
             tell,
         )?;
+        Ok(Self { forge: *forge, api, name: project })
+    }
+
+    /// # Errors
+    /// It is not on GitHub, or there is no token.
+    pub fn check_github(&self) -> Result<()> {
+        match self.forge {
+            Forge::GitHub => self.api.check_token("to ask GitHub"),
+            Forge::GitLab => Err(Halt::broken("only GitHub can be asked, and `origin` is on GitLab")),
+        }
+    }
+
+    /// `path` is what follows `repos/OWNER/NAME` in GitHub's API.
+    ///
+    /// # Errors
+    /// The forge refuses.
+    pub async fn ask_github(&self, path: &str) -> Result<Value> {
+        self.api.get(&format!("repos/{}{path}", self.name)).await
+    }
+}
+
+impl Pull {
+    /// Looks it up in the project that `origin` names, and fetches its commits if the clone lacks them.
+    ///
+    /// # Errors
+    /// The forge is unknown or refuses, or git cannot fetch.
+    pub async fn open(
+        git: &Git,
+        number: u64,
+        variable: &dyn Fn(&str) -> Option<String>,
+        tell: fn(&str),
+    ) -> Result<Self> {
+        let Project { forge, api, name: project } = Project::of(git, variable, tell).await?;
         let (route, reference, names) = match forge {
             Forge::GitHub => (github::route(&project, number), "pull", ["/base/sha", "/head/sha"]),
             Forge::GitLab => (
@@ -118,7 +151,7 @@ impl Pull {
                     .await?;
             }
         }
-        Ok(Self { forge: *forge, api, route, base, head, refs: pull["diff_refs"].clone() })
+        Ok(Self { forge, api, route, base, head, refs: pull["diff_refs"].clone() })
     }
 
     pub fn subject(&self) -> Subject {
@@ -128,7 +161,7 @@ impl Pull {
     /// # Errors
     /// There is no token to post with.
     pub fn check_token(&self) -> Result<()> {
-        self.api.check_token()
+        self.api.check_token("to post a review")
     }
 
     /// Posts the findings that are not there yet, and says how many those were. With none, it posts nothing.

@@ -18,7 +18,7 @@ const LARGEST: usize = 64 << 10;
 #[derive(Debug, Default)]
 pub struct Memory {
     /// For both passes.
-    pub(crate) text: String,
+    pub text: String,
     pub(crate) dismissed: Vec<Known>,
 }
 

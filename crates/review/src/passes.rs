@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::path::Path;
 
-use drover_flow::{Crew, Flow, Halt, Leash, Result, Role};
+use drover_flow::{Activity, Crew, Flow, Halt, Leash, Result, Role};
 use drover_protocol::{Autonomy, Call, Effort};
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
@@ -45,6 +45,8 @@ struct Bench<'a> {
     crew: &'a Crew,
     flow: &'a Flow,
     dir: &'a Path,
+    /// In a mission it bounds every step, and these go one at a time.
+    leash: Option<Leash<'a>>,
 }
 
 type Part<'a> = Vec<(&'a File, Range<usize>)>;
@@ -101,8 +103,47 @@ impl Review<'_> {
     /// # Errors
     /// It is interrupted, the budget is spent or the provider fails.
     pub async fn run(&self, crew: &Crew, flow: &Flow, dir: &Path) -> Result<Report> {
-        let (bench, mut report) = (Bench { review: self, crew, flow, dir }, Report::of(self.change));
-        let mut candidates = bench.find_all(&mut report).await?;
+        let (parts, report) = (parts(&self.change.files), Report::of(self.change));
+        (self.tell)(format!("Reading {} file(s) in {} part(s)", report.files.len(), parts.len()));
+        self.read(Bench { review: self, crew, flow, dir, leash: None }, &parts, report).await
+    }
+
+    /// The paths in each part.
+    pub fn outline(&self) -> Vec<Vec<&str>> {
+        let parts = parts(&self.change.files).into_iter();
+        parts.map(|part| part.into_iter().map(|(file, _)| file.path.as_str()).collect()).collect()
+    }
+
+    /// Both passes over one part of the outline, as a step of a mission.
+    ///
+    /// # Errors
+    /// As for [`Review::run`].
+    pub async fn run_part(
+        &self,
+        (crew, flow, dir): (&Crew, &Flow, &Path),
+        index: usize,
+        leash: Leash<'_>,
+    ) -> Result<Report> {
+        let part = Vec::from_iter(parts(&self.change.files).into_iter().nth(index));
+        let mut report = Report::of(self.change);
+        report.files.retain(|it| part.iter().flatten().any(|(file, _)| file.path == it.path));
+        self.read(Bench { review: self, crew, flow, dir, leash: Some(leash) }, &part, report).await
+    }
+
+    /// Joins what [`Review::run_part`] gave.
+    pub fn gather(&self, parts: impl IntoIterator<Item = Report>, cost_usd: f64) -> Report {
+        let (mut report, mut standing) = (Report { cost_usd, ..Report::of(self.change) }, Vec::new());
+        for Report { findings, dropped, files, .. } in parts {
+            files.iter().for_each(|file| report.account(&file.path, file.state, &file.note));
+            report.dropped.extend(dropped);
+            standing.extend(findings);
+        }
+        report.take(standing);
+        report
+    }
+
+    async fn read(&self, bench: Bench<'_>, parts: &[Part<'_>], mut report: Report) -> Result<Report> {
+        let mut candidates = bench.find_all(parts, &mut report).await?;
         candidates.sort_by_key(|finding| finding.priority);
         let mut distinct = Vec::<Finding>::new();
         for finding in candidates {
@@ -115,17 +156,9 @@ impl Review<'_> {
                 distinct.push(finding);
             }
         }
-        let mut standing = bench.refute_all(&distinct, &mut report).await?;
-        standing.sort_by(|a, b| (a.priority, &a.path, a.line).cmp(&(b.priority, &b.path, b.line)));
-        // Only now, or a false candidate could have displaced a true one.
-        for finding in standing {
-            let is_same = |first: &&Finding| first.id == finding.id && first.category == finding.category;
-            match report.findings.iter().find(is_same) {
-                Some(first) => report.dropped.push(Dropped::of(&finding, "duplicate", &first.title)),
-                None => report.findings.push(finding),
-            }
-        }
-        report.cost_usd = flow.cost_usd();
+        let standing = bench.refute_all(&distinct, &mut report).await?;
+        report.take(standing);
+        report.cost_usd = bench.flow.cost_usd();
         Ok(report)
     }
 
@@ -146,19 +179,19 @@ const FINDER: &str = include_str!("prompts/finder.md");
 const REFUTER: &str = include_str!("prompts/refuter.md");
 
 impl Bench<'_> {
-    async fn find_all(&self, report: &mut Report) -> Result<Vec<Finding>> {
-        let (parts, done) = (parts(&self.review.change.files), Cell::new(0));
-        (self.review.tell)(format!("Reading {} file(s) in {} part(s)", report.files.len(), parts.len()));
-        let find = async |(number, part): (usize, &Part<'_>)| {
-            let found =
-                self.flow.step(&format!("find {number}"), async |leash| self.find(part, leash).await).await;
+    async fn find_all(&self, parts: &[Part<'_>], report: &mut Report) -> Result<Vec<Finding>> {
+        let done = Cell::new(0);
+        let find = async |part: &Part<'_>| {
+            let shown = part.iter().map(|(file, range)| diff::render(file, &file.lines[range.clone()]));
+            let shown = Vec::from_iter(shown).join("\n");
+            let name = format!("find {}", digest([shown.as_str()]));
+            let found = self.flow.step(&name, async |leash| self.find(part, &shown, leash).await).await;
             if let Ok(Found { findings, .. }) = &found {
                 self.count(&done, parts.len(), &format!("read, with {} candidate(s)", findings.len()));
             }
             found
         };
-        let results: Vec<_> =
-            stream::iter(parts.iter().enumerate()).map(find).buffered(SIDE_BY_SIDE).collect().await;
+        let results: Vec<_> = stream::iter(parts).map(find).buffered(self.width()).collect().await;
         let mut candidates = Vec::new();
         for (part, found) in parts.iter().zip(results) {
             match found {
@@ -192,7 +225,7 @@ impl Bench<'_> {
             }
             ruling
         };
-        let rulings: Vec<_> = stream::iter(candidates).map(refute).buffered(SIDE_BY_SIDE).collect().await;
+        let rulings: Vec<_> = stream::iter(candidates).map(refute).buffered(self.width()).collect().await;
         let mut standing = Vec::new();
         for (finding, ruling) in candidates.iter().zip(rulings) {
             match ruling {
@@ -210,9 +243,7 @@ impl Bench<'_> {
         Ok(standing)
     }
 
-    async fn find(&self, part: &Part<'_>, leash: Leash<'_>) -> Result<Found> {
-        let shown: Vec<_> =
-            part.iter().map(|(file, range)| diff::render(file, &file.lines[range.clone()])).collect();
+    async fn find(&self, part: &Part<'_>, shown: &str, leash: Leash<'_>) -> Result<Found> {
         let file = |path: &str| part.iter().map(|(file, _)| *file).find(|file| file.path == path);
         let was_told = Cell::new(false);
         let accept = async |reading: &Reading, _: &[Call]| {
@@ -227,8 +258,7 @@ impl Bench<'_> {
             }
             if faults.is_empty() { Ok(()) } else { Err(Halt::Unanswered(faults.join("; ") + ".")) }
         };
-        let Reading { files: mut notes, findings: said } =
-            self.ask(FINDER, &shown.join("\n"), leash, accept).await?;
+        let Reading { files: mut notes, findings: said } = self.ask(FINDER, shown, leash, accept).await?;
         notes.retain(|note| file(&note.path).is_some());
         let (mut findings, mut invented) = (Vec::new(), Vec::new());
         for candidate in said {
@@ -281,6 +311,12 @@ impl Bench<'_> {
         leash: Leash<'_>,
         accept: impl AsyncFn(&T, &[Call]) -> Result<()>,
     ) -> Result<T> {
+        let tell = |activity: Activity| {
+            self.leash.iter().for_each(|outer| (outer.tell)(activity.clone()));
+            (leash.tell)(activity);
+        };
+        let bounds = self.leash.as_ref().unwrap_or(&leash).clone();
+        let leash = Leash { session: leash.session.clone(), tell: &tell, ..bounds };
         if leash.stop.is_cancelled() {
             return Err(Halt::Interrupted);
         }
@@ -293,6 +329,10 @@ impl Bench<'_> {
         let answer = agent.ask(prompt, accept).await;
         agent.dismiss().await;
         answer
+    }
+
+    fn width(&self) -> usize {
+        if self.leash.is_some() { 1 } else { SIDE_BY_SIDE }
     }
 
     fn count(&self, done: &Cell<usize>, all: usize, news: &str) {
@@ -328,6 +368,18 @@ fn parts(files: &[File]) -> Vec<Part<'_>> {
 }
 
 impl Report {
+    fn take(&mut self, mut standing: Vec<Finding>) {
+        standing.sort_by(|a, b| (a.priority, &a.path, a.line).cmp(&(b.priority, &b.path, b.line)));
+        // Only now, or a false candidate could have displaced a true one.
+        for finding in standing {
+            let is_same = |first: &&Finding| first.id == finding.id && first.category == finding.category;
+            match self.findings.iter().find(is_same) {
+                Some(first) => self.dropped.push(Dropped::of(&finding, "duplicate", &first.title)),
+                None => self.findings.push(finding),
+            }
+        }
+    }
+
     /// A file in several parts has failed if one of them has.
     fn account(&mut self, path: &str, state: State, note: &str) {
         let open = |it: &&mut Account| it.path == path && it.state != State::Failed;

@@ -105,7 +105,13 @@ impl Report {
         }]})
     }
 
-    pub(crate) fn summary(&self) -> String {
+    /// Each file that a model gave no answer on, and why.
+    pub fn failures(&self) -> Vec<String> {
+        let failed = self.files.iter().filter(|file| file.state == State::Failed);
+        failed.map(|file| format!("{} is not reviewed: {}", file.path, file.note)).collect()
+    }
+
+    pub fn summary(&self) -> String {
         let (read, all) = (self.count(State::Reviewed), self.files.len());
         let dropped =
             ["refuted", "duplicate", "dismissed", "invented", "unchecked"].into_iter().filter_map(|why| {

@@ -274,7 +274,6 @@ fn least_role(method: &Method) -> Role {
             | ClientMessage::RunFlow { .. }
             | ClientMessage::ManageMcpServer { .. }
             | ClientMessage::StartMission { .. }
-            | ClientMessage::WriteWiki
             | ClientMessage::OrderMission { .. }
             | ClientMessage::Query(Query::Sessions | Query::Prompts | Query::Missions)
             | ClientMessage::Operate(Operation::Answer { answer: Answer::Always, .. }) => Role::Manager,

@@ -62,7 +62,9 @@ pub(crate) static COMMANDS: &[Command] = &[
     command("jobs", "watch or stop background jobs", reports::jobs),
     command("mission", "have many agents plan and build a large goal", missions::start),
     command("missions", "watch and steer missions", missions::menu),
-    command("wiki", "write or update the repository's wiki", repository::wiki),
+    command("wiki", "write or update the repository's wiki", |app, text| {
+        flows::run(app, FlowName::Wiki, text)
+    }),
     command("readiness", "score how ready the repository is for agents", repository::readiness),
     command("readiness-fix", "mend what holds that score down", repository::mend),
     command("copy", "copy the last answer, or its \"code\"", copy),
@@ -107,8 +109,8 @@ pub(crate) fn is_instant(text: &str) -> bool {
         named,
         None | Some(
             ("compact" | "init", _)
-                | ("review" | "demo" | "readiness-fix", _)
-                | ("agents" | "verify" | "qa-test", false)
+                | ("review" | "demo" | "wiki" | "readiness-fix", _)
+                | ("agents" | "verify" | "qa-test" | "readiness", false)
         )
     )
 }

@@ -1,7 +1,8 @@
 //! A demonstration: a model writes its steps once, and they are played on the base and the candidate without it.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 use drover_flow::{Git, Halt, Leash, Result, Tree};
 use drover_protocol::{Call, CallInput, Outcome};
@@ -35,7 +36,7 @@ struct Step {
     /// What to type, if anything.
     text: String,
     keys: Vec<String>,
-    /// Text that the candidate shows after this step.
+    /// Text that the program shows after this step.
     expect: String,
 }
 
@@ -88,6 +89,8 @@ impl Sides {
             None if git.is_dirty().await? => head.clone(),
             None => git.commit("HEAD^").await?,
         };
+        // `stash create` fails on a file that was touched and is the same.
+        git.holds(&["update-index", "-q", "--refresh"]).await?;
         let stash = git.run(&["stash", "create"]).await?;
         let untracked = git.run(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
         let untracked = untracked.split_terminator('\0').map(String::from).collect();
@@ -127,26 +130,7 @@ impl Bench<'_> {
             sides.base
         );
         let name = format!("script {} {prompt}", crate::state(sides.checkout.dir()).await);
-        let accept = |script: &Script, _: &[Record]| {
-            if !(1..=MOST_STEPS).contains(&script.steps.len()) {
-                return Err(format!("a script has 1 to {MOST_STEPS} steps."));
-            }
-            if json!(script).to_string().contains(&*self.role.dir.to_string_lossy()) {
-                return Err("the script names this folder, so both sides would run the same code. Use relative paths.".into());
-            }
-            let idle = |step: &Step| {
-                [&step.subject, &step.text]
-                    .iter()
-                    .any(|typed| one_line(typed).contains(&one_line(&step.expect)))
-            };
-            match script.steps.iter().position(idle) {
-                Some(index) => Err(format!(
-                    "step {} must expect words that the program adds, and not only those that it is given.",
-                    index + 1
-                )),
-                None => Ok(()),
-            }
-        };
+        let accept = |script: &Script, _: &[Record]| script.check(&self.role.dir, 1..=MOST_STEPS);
         let asking = (include_str!("prompts/director.md"), prompt.as_str());
         self.flow
             .step(&name, async |leash: Leash<'_>| Ok(self.ask((&name, leash), asking, accept).await?.0))
@@ -155,6 +139,34 @@ impl Bench<'_> {
 }
 
 impl Script {
+    /// `dir` is where it was tried.
+    pub(crate) fn check(
+        &self,
+        dir: &Path,
+        lengths: RangeInclusive<usize>,
+    ) -> std::result::Result<(), String> {
+        if !lengths.contains(&self.steps.len()) {
+            return Err(format!("a script has {} to {} steps.", lengths.start(), lengths.end()));
+        }
+        if json!(self).to_string().contains(&*dir.to_string_lossy()) {
+            return Err("the script names this folder, and is played in another. Use relative paths.".into());
+        }
+        let idle = |step: &Step| {
+            [&step.subject, &step.text].iter().any(|typed| one_line(typed).contains(&one_line(&step.expect)))
+        };
+        match self.steps.iter().position(idle) {
+            Some(index) => Err(format!(
+                "step {} must expect words that the program adds, and not only those that it is given.",
+                index + 1
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub fn captions(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.steps.iter().map(|step| step.caption.as_str())
+    }
+
     pub fn calls(&self) -> Vec<Call> {
         let setup = self.setup.iter().map(|command| ("Execute", json!({"command": command})));
         let services =

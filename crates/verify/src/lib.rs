@@ -4,6 +4,8 @@ pub mod demo;
 mod evidence;
 mod inquiry;
 mod recording;
+mod slides;
+pub mod tour;
 
 use std::path::Path;
 

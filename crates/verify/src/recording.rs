@@ -48,7 +48,7 @@ pub async fn record(film: &Film, folder: &Path, side: &str, tell: fn(&str)) -> R
 }
 
 /// Version 2.
-fn asciicast(film: &Film, title: &str) -> String {
+pub(crate) fn asciicast(film: &Film, title: &str) -> String {
     let mut cast = format!(
         "{}\n",
         json!({"version": 2, "width": SCREEN_SIZE[0], "height": SCREEN_SIZE[1], "title": title})

@@ -12,19 +12,22 @@ mod push;
 mod shelf;
 mod standing;
 mod survey;
+mod tour;
 mod writers;
 
 pub use diagram::diagrams;
 pub use push::push;
-pub use shelf::{Page, Shelf, versions};
+pub use shelf::{Page, Shelf, picture, versions};
 pub use standing::{Finding, Writing};
+pub use tour::Recorded;
 pub use writers::Desk;
 
 /// In the repository's root.
 pub const FOLDER: &str = "drover-wiki";
 const FRONT_PAGE: &str = "overview/index.md";
-/// The page that code writes.
+/// The pages that code writes.
 const NUMBERS: &str = "by-the-numbers.md";
+const TOUR: &str = "tour.md";
 const MOST_PAGES: usize = 200;
 const LARGEST_PAGE: usize = 500_000;
 

@@ -30,6 +30,16 @@ pub(crate) struct Meta {
     pub(crate) summary: String,
     pub(crate) plan: Plan,
     pub(crate) written: BTreeMap<String, Written>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) tour: Option<Toured>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Toured {
+    /// The digest of all the code that it was played on.
+    pub(crate) code: String,
+    /// Absent when nothing could be shown.
+    pub(crate) script: Option<serde_json::Value>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::code::{Code, is_within};
-use crate::{FRONT_PAGE, MOST_PAGES, NUMBERS, some_of, survey};
+use crate::{FRONT_PAGE, MOST_PAGES, NUMBERS, TOUR, some_of, survey};
 
 /// How many pages may rest on one file, and so how many a change to it has written again.
 const MOST_PER_FILE: usize = 3;
@@ -49,7 +49,8 @@ impl Plan {
         }
         let (mut faults, mut paths) = (Vec::new(), BTreeSet::new());
         for Entry { path, sources, .. } in &self.pages {
-            if !is_page_path(path) || path == NUMBERS || !paths.insert(path.as_str()) {
+            if !is_page_path(path) || [NUMBERS, TOUR].contains(&path.as_str()) || !paths.insert(path.as_str())
+            {
                 faults.push(format!(
                     "{path} is taken, or is no path like section/some-name.md, at most three folders deep"
                 ));

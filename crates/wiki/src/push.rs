@@ -1,5 +1,6 @@
 //! Publishes the pages to a GitHub wiki, which is a git repository with no folders.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -7,7 +8,7 @@ use drover_flow::{Git, Halt, Result};
 use pulldown_cmark::{Event, Parser, Tag};
 
 use crate::markdown::{self, Target};
-use crate::{FOLDER, FRONT_PAGE, Page, Shelf};
+use crate::{FOLDER, FRONT_PAGE, Page, Shelf, picture};
 
 /// Says what came of it. The wiki's history keeps what is replaced.
 ///
@@ -38,7 +39,16 @@ pub async fn push(root: &Path, remote: Option<String>) -> Result<String> {
         let file = scratch.path().join(format!("{name}.md"));
         fs::write(&file, text).map_err(Halt::at(&file))
     };
-    pages.iter().try_for_each(|page| write(&name(&page.path), &relink(page, files.as_deref())))?;
+    let mut pictures = BTreeSet::new();
+    pages
+        .iter()
+        .try_for_each(|page| write(&name(&page.path), &relink(page, files.as_deref(), &mut pictures)))?;
+    for path in &pictures {
+        if let Some(bytes) = picture(root, None, path).await {
+            let file = scratch.path().join(name(path));
+            fs::write(&file, bytes).map_err(Halt::at(&file))?;
+        }
+    }
     let row = |page: &Page| {
         let depth = page.path.trim_end_matches("/index.md").matches('/').count();
         format!(
@@ -72,8 +82,8 @@ fn name(path: &str) -> String {
     }
 }
 
-/// `files` is where the repository's files are on the web.
-fn relink(page: &Page, files: Option<&str>) -> String {
+/// `files` is where the repository's files are on the web. The wiki's own files that are linked to join `pictures`.
+fn relink(page: &Page, files: Option<&str>, pictures: &mut BTreeSet<String>) -> String {
     let parser = Parser::new(&page.text);
     let defined = parser.reference_definitions().iter().map(|(_, it)| (it.span.clone(), it.dest.to_string()));
     let inline = markdown::events(&page.text).filter_map(|(event, range)| match event {
@@ -87,7 +97,13 @@ fn relink(page: &Page, files: Option<&str>) -> String {
         let (target, anchor) = markdown::resolve(&page.path, &link);
         let new = match (target, files) {
             (Target::Wiki(path), _) if path.ends_with(".md") => name(&path),
-            (Target::Wiki(path), Some(files)) => format!("{files}/{FOLDER}/{path}?raw=true"),
+            // Such a name could be one of git's own.
+            (Target::Wiki(path), _) if path.starts_with('.') => continue,
+            (Target::Wiki(path), _) => {
+                let flat = name(&path);
+                pictures.insert(path);
+                flat
+            }
             (Target::File(path), Some(files)) => format!("{files}/{path}"),
             _ => continue,
         };

@@ -12,6 +12,7 @@ use crate::{FOLDER, LARGEST_PAGE, MOST_PAGES, markdown, plain};
 
 /// Room for people's own pages too.
 const MOST_READ: usize = 2 * MOST_PAGES;
+const LARGEST_PICTURE: u64 = 20 << 20;
 
 #[derive(Default)]
 pub struct Shelf {
@@ -42,6 +43,27 @@ pub async fn versions(root: &Path) -> Vec<Version> {
         Some(Version { commit: parts.next()?, date: parts.next()?, subject: parts.next()? })
     };
     log.unwrap_or_default().lines().filter_map(version).collect()
+}
+
+/// A file beside the pages, from the disk or from a commit. No link is followed, and none over 20 MB is given.
+pub async fn picture(root: &Path, commit: Option<&str>, path: &str) -> Option<Vec<u8>> {
+    if path.split('/').any(|name| matches!(name, "" | "." | "..")) {
+        return None;
+    }
+    let Some(commit) = commit else {
+        let file = root.canonicalize().ok()?.join(FOLDER).join(path);
+        let facts = file.metadata().ok().filter(|_| file.canonicalize().is_ok_and(|real| real == file))?;
+        return (facts.is_file() && facts.len() <= LARGEST_PICTURE).then(|| fs::read(file).ok())?;
+    };
+    let git = Git::new(root);
+    let blob = format!("{}:{FOLDER}/{path}", git.commit(commit).await.ok()?);
+    git.run(&["cat-file", "-s", &blob])
+        .await
+        .ok()?
+        .parse::<u64>()
+        .ok()
+        .filter(|size| *size <= LARGEST_PICTURE)?;
+    git.bytes(&["cat-file", "blob", &blob]).await.ok()
 }
 
 impl Shelf {

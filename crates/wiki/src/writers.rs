@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::audit::Anchors;
 use crate::meta::{self, Meta, Written};
 use crate::plan::{Entry, Plan};
-use crate::{FOLDER, LARGEST_PAGE, NUMBERS, Shelf, Writing, digest, markdown, plain, some_of, survey};
+use crate::{FOLDER, LARGEST_PAGE, NUMBERS, Shelf, TOUR, Writing, digest, markdown, plain, some_of, survey};
 
 /// How much a writer is shown of each page that it builds on.
 const EXCERPT_BYTES: usize = 1_200;
@@ -81,7 +81,7 @@ impl Writing {
     ///
     /// # Errors
     /// The flow is halted, or some page got no text that passes. The other pages are still written.
-    pub async fn bring_up_to_date(mut self, desk: &Desk<'_>, replans: bool) -> Result<(usize, usize)> {
+    pub async fn bring_up_to_date(&mut self, desk: &Desk<'_>, replans: bool) -> Result<(usize, usize)> {
         self.place(meta::FILE)?;
         // The wiki's own changes are not the code's.
         let status = ["--no-optional-locks", "status", "--porcelain", "--", ".", &format!(":!{FOLDER}")];
@@ -166,8 +166,10 @@ impl Writing {
         self.meta.plan = desk.ask::<Plan>((include_str!("plan.md"), &prompt, &basis), check).await?.tidied();
 
         // A page that has left the plan goes, unless a person has words in it. Then it is all theirs.
-        let is_planned =
-            |path: &String| path == NUMBERS || self.meta.plan.pages.iter().any(|page| page.path == *path);
+        let is_planned = |path: &String| {
+            [NUMBERS, TOUR].contains(&path.as_str())
+                || self.meta.plan.pages.iter().any(|page| page.path == *path)
+        };
         for path in Vec::from_iter(self.meta.written.keys().filter(|path| !is_planned(path)).cloned()) {
             if self.text(&path).is_some_and(|text| self.peoples(&path, text).is_empty()) {
                 let file = self.place(&path)?;
@@ -252,7 +254,7 @@ impl Writing {
     }
 
     /// `record` is a copy to change, since writers still read the wiki as it was.
-    fn put(&self, record: &mut Meta, path: &str, text: &str, mut written: Written) -> Result<()> {
+    pub(crate) fn put(&self, record: &mut Meta, path: &str, text: &str, mut written: Written) -> Result<()> {
         let (file, old) = (self.place(path)?, self.text(path));
         if fs::read(&file).ok().map(|now| plain(&now)).as_deref() != old {
             return Err(Halt::Unanswered("the page was changed meanwhile, or is too large".into()));
@@ -270,20 +272,22 @@ impl Writing {
         self.save(record)
     }
 
-    fn save(&self, record: &mut Meta) -> Result<()> {
+    pub(crate) fn save(&self, record: &mut Meta) -> Result<()> {
         let mut order: Vec<_> = record.plan.pages.iter().map(|page| page.path.clone()).collect();
-        order.insert(order.iter().take_while(|path| path.starts_with("overview/")).count(), NUMBERS.into());
+        let at = order.iter().take_while(|path| path.starts_with("overview/")).count();
+        let tour = record.written.contains_key(TOUR).then_some(TOUR);
+        order.splice(at..at, tour.into_iter().chain([NUMBERS]).map(String::from));
         let mut seen = BTreeSet::new();
         let sections = order.iter().filter_map(|path| Some(path.split_once('/')?.0));
         record.top_level_sections = sections.filter(|it| seen.insert(*it)).map(str::to_owned).collect();
         (record.page_count, record.page_order) = (order.len(), order.clone());
         (record.format, record.drover_version) = (meta::FORMAT, env!("CARGO_PKG_VERSION").into());
         record.generated_at = format!("{:.0}", jiff::Timestamp::now());
-        replace(&self.place(meta::FILE)?, &format!("{:#}\n", serde_json::json!(record)))
+        replace(&self.place(meta::FILE)?, format!("{:#}\n", serde_json::json!(record)))
     }
 
     /// A repository could hold a link that leads a page's path to any file of the user's.
-    fn place(&self, path: &str) -> Result<PathBuf> {
+    pub(crate) fn place(&self, path: &str) -> Result<PathBuf> {
         let (root, file) = (self.git.dir(), self.git.dir().join(FOLDER).join(path));
         match file.ancestors().take_while(|it| *it != root).find(|it| it.is_symlink()) {
             Some(link) => Err(Halt::Broken(format!(
@@ -295,13 +299,13 @@ impl Writing {
     }
 }
 
-fn replace(file: &Path, text: &str) -> Result<()> {
+pub(crate) fn replace(file: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     let folder = file.parent().unwrap_or(file);
     let write = || {
         fs::create_dir_all(folder)?;
         let mut fresh =
             tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-        fresh.write_all(text.as_bytes())?;
+        fresh.write_all(bytes.as_ref())?;
         Ok(fresh.persist(file).map(drop)?)
     };
     write().map_err(Halt::at(file))

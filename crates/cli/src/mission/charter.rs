@@ -71,16 +71,7 @@ pub(crate) async fn draw_up(
     if let Ok(assessment) = drover_readiness::Assessment::of(root).await {
         assessment.report().caution().into_iter().for_each(&warn);
     }
-    let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
-    let granted = Granted {
-        autonomy: place.authority.level(),
-        skips_permissions: flags.skip_permissions_unsafe,
-        domains: flags.allow_domain.clone(),
-        trust: flags.place.trust,
-        settings: flags.place.settings.as_ref().map(absolute),
-        plugins: flags.place.plugin_dir.iter().map(absolute).collect(),
-    };
-    let authority = serde_json::to_value(granted).map_err(Failure::usage)?;
+    let authority = grant(place, flags)?;
     let repository = root.to_str().ok_or_else(|| unfit("its path is not UTF-8"))?.into();
     let charter =
         Charter { goal, repository, base, asks, budget_usd, authority, ..terms.charter(&usual, &settings) };
@@ -106,12 +97,31 @@ pub(crate) async fn draw_up(
     Ok(Missions::new(&place.options.home).create(charter, plan)?)
 }
 
-/// Asked each time that a mission runs, since the policy and the machine may have changed.
-pub(super) async fn permit(place: &Place) -> Result<MissionSettings, Failure> {
+/// What each run of the mission is to have.
+pub(crate) fn grant(place: &Place, flags: &AuthorityFlags) -> Result<serde_json::Value, Failure> {
+    let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
+    let granted = Granted {
+        autonomy: place.authority.level(),
+        skips_permissions: flags.skip_permissions_unsafe,
+        domains: flags.allow_domain.clone(),
+        trust: flags.place.trust,
+        settings: flags.place.settings.as_ref().map(absolute),
+        plugins: flags.place.plugin_dir.iter().map(absolute).collect(),
+    };
+    serde_json::to_value(granted).map_err(Failure::usage)
+}
+
+/// A mission that only reads needs no autonomy, but the policy on who may run one holds.
+pub(crate) fn permit_reading(place: &Place) -> Result<MissionSettings, Failure> {
     // The account's own name, since anyone can set `$USER`.
     let user = uzers::get_current_username().unwrap_or_default();
-    let settings = MissionSettings::for_user(place.options.settings.layers(), &user.to_string_lossy());
-    let (settings, level) = (settings.map_err(Failure::usage)?, place.authority.level());
+    MissionSettings::for_user(place.options.settings.layers(), &user.to_string_lossy())
+        .map_err(Failure::usage)
+}
+
+/// Asked each time that a mission runs, since the policy and the machine may have changed.
+pub(super) async fn permit(place: &Place) -> Result<MissionSettings, Failure> {
+    let (settings, level) = (permit_reading(place)?, place.authority.level());
     match level {
         Autonomy::High => Ok(settings),
         Autonomy::Medium if place.confines().await => Ok(settings),

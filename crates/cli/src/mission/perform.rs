@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 use drover_flow::{Git, Leash};
-use drover_mission::{Event, Site, Task};
+use drover_mission::{Event, Performer, Site, Task};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::watch;
 

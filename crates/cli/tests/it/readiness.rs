@@ -221,3 +221,129 @@ fn a_mission_is_warned_of_what_it_cannot_verify() {
         "readiness level 1, and a mission does best from 4. It may be unable to verify: the build;",
     );
 }
+
+/// Each row is a kind of mistake: the files, and then what they must score.
+#[test]
+fn a_word_counts_only_where_it_means_the_thing() {
+    let python = [("pyproject.toml", "[project]\n"), ("a/core.py", "pass\n")];
+    let js = [("package.json", "{}"), ("lib/server.js", "server.listen(port)\n")];
+    let java =
+        [("build.gradle.kts", ""), ("src/main/java/A.java", ""), ("src/test/java/ATest.java", "@Test\n")];
+    let (rust, ci) = (&LIBRARY[..2], ".github/workflows/ci.yml");
+    type Pairs<'a> = &'a [(&'a str, &'a str)];
+    let rows: [(Pairs, Pairs, Pairs); 8] = [
+        (
+            &python,
+            &[
+                (
+                    "pyproject.toml",
+                    "select = [\"N\"]\nignore = [\n  \"E501\",\n  # Too strict\n  \"C901\",\n]\n",
+                ),
+                ("docs_src/first.py", "app = FastAPI()\n"),
+                ("requirements-docs.txt", "mkdocs==1.0\n"),
+                ("a/encode.py", "from pydantic import SecretStr\n"),
+                ("tests/data/main.tf", ""),
+            ],
+            &[
+                ("cyclomatic_complexity", "0"),
+                ("naming_consistency", "1"),
+                ("health_checks", "null"),
+                ("deps_pinned", "0"),
+                ("automated_doc_generation", "1"),
+                ("log_scrubbing", "0"),
+                ("progressive_rollout", "null"),
+            ],
+        ),
+        (
+            &python,
+            &[
+                (
+                    "a/app.py",
+                    "tornado.httpserver.HTTPServer([(r'/health$', Well)])\nclass A:\n  key: SecretStr\n",
+                ),
+                ("docs/rest-api.yml", "openapi: 3.1.0\n"),
+                (
+                    "docs/contributing/setup.md",
+                    "## Technical overview\n\n    pip install --editable .[test]\n",
+                ),
+                ("a/tests/test_pages.py", "import playwright\n"),
+            ],
+            &[
+                ("health_checks", "1"),
+                ("log_scrubbing", "1"),
+                ("api_schema_docs", "1"),
+                ("build_cmd_doc", "1"),
+                ("single_command_setup", "1"),
+                ("service_flow_documented", "1"),
+                ("integration_tests_exist", "1"),
+            ],
+        ),
+        (
+            &js,
+            &[
+                (
+                    "package.json",
+                    r#"{"dependencies": {}, "devDependencies": {"undici": "6", "borp": "1", "@a/pre-commit": "^2"}}"#,
+                ),
+                ("eslint.config.js", "module.exports = require('neostandard')()\n"),
+                ("README.md", "    $ npm install\n"),
+            ],
+            &[
+                ("health_checks", "null"),
+                ("circuit_breakers", "null"),
+                ("test_isolation", "1"),
+                ("pre_commit_hooks", "1"),
+                ("formatter", "1"),
+                ("naming_consistency", "1"),
+                ("single_command_setup", "1"),
+            ],
+        ),
+        (
+            &js,
+            &[
+                ("package.json", r#"{"scripts": {"start": "node lib"}, "dependencies": {"undici": "6"}}"#),
+                ("README.md", "    npm install this\n"),
+            ],
+            &[("health_checks", "0"), ("circuit_breakers", "0"), ("single_command_setup", "0")],
+        ),
+        (
+            &java,
+            &[
+                ("README.md", "Add it to your Gradle build.\n"),
+                ("gradle/libs.versions.toml", "xml = { module = \"org.jooq:joox\" }\n"),
+                (
+                    "buildSrc/tests.gradle.kts",
+                    "retry {\n}\nbuildScan {}\njvmArgs(\"-XX:StartFlightRecording\")\n",
+                ),
+                (ci, "jobs:\n  publish_artifacts:\n"),
+            ],
+            &[
+                ("build_cmd_doc", "0"),
+                ("database_schema", "null"),
+                ("flaky_test_detection", "1"),
+                ("test_performance_tracking", "1"),
+                ("profiling_instrumentation", "1"),
+                ("release_automation", "1"),
+            ],
+        ),
+        (
+            &java,
+            &[("README.md", "Run `gradle build`.\n"), ("build.gradle.kts", "api(\"org.jooq:jooq:3.1\")\n")],
+            &[("build_cmd_doc", "1"), ("database_schema", "0")],
+        ),
+        (
+            rust,
+            &[(ci, "RUSTDOCFLAGS: -D warnings\n"), ("src/bin/a.rs", "#[arg(long, env = \"PORT\")]\n")],
+            &[("dead_code_detection", "0"), ("env_template", "0")],
+        ),
+        (rust, &[(ci, "run: cargo clippy -- -D warnings\n")], &[("dead_code_detection", "1")]),
+    ];
+    for (usual, own, scores) in rows {
+        let report = scored(&with(&[usual, own].concat()), &[]);
+        for (id, numerator) in scores {
+            let score = &report["report"][id];
+            assert_eq!(score["numerator"].to_string(), *numerator, "{id}: {score}");
+            assert_lacks(score["rationale"].as_str().unwrap(), "Unassessed");
+        }
+    }
+}

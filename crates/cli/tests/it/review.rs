@@ -2,7 +2,9 @@
 
 mod forges;
 
-use drover_testkit::{Project, Recorded, Run, Step};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use drover_testkit::{Project, Recorded, Run, Step, wait_until};
 use serde_json::{Value, json};
 
 use crate::missions::{answer, repository, said};
@@ -174,15 +176,17 @@ fn a_dismissed_finding_stays_away_when_its_line_moves_and_the_rules_reach_both_p
 
 #[test]
 fn an_audit_accounts_for_every_file_and_sends_none_that_is_forbidden() {
-    let project = changed(|request| {
-        reading(shown(request).into_iter().filter(|path| path != "z/40.py").collect(), &[])
+    let project = changed(|request| match request.tool_results().is_empty() {
+        true => Step::call("Read", json!({"file_path": ".env"})),
+        false => reading(shown(request).into_iter().filter(|path| path != "z/40.py").collect(), &[]),
     });
     (1..=40).for_each(|number| project.write(format!("z/{number:02}.py"), "pass\n"));
     project.write(".drover/threat-model.md", "Tenants are hostile.");
     project.write(".env", "not-for-models\n");
     project.write("logo.png", crate::png(1, 1));
     project.shell("echo not-for-models > ../outside && ln -s ../outside link && echo x > Cargo.lock");
-    configure(&project, json!({"sandbox": {"filesystem": {"denyRead": ["**/.env"]}}}));
+    project.shell("git add . && git commit -qm All");
+    configure(&project, json!({"sandbox": {"filesystem": {"denyRead": [project.path(".env")]}}}));
     let report = review(&project, &["--security", "--deep", "-o", "json"]).exits(1).json();
     let states: std::collections::BTreeMap<_, _> =
         column(&report["files"], "path").into_iter().zip(column(&report["files"], "state")).collect();
@@ -190,13 +194,58 @@ fn an_audit_accounts_for_every_file_and_sends_none_that_is_forbidden() {
     assert_eq!([".env", "Cargo.lock", "link", "logo.png"].map(|path| &*states[path]), ["skipped"; 4]);
     assert_eq!([&states["README"], &states["z/40.py"]], ["reviewed", "failed"]);
     for request in project.requests() {
-        assert_lacks(&said(&request), "not-for-models");
+        assert_lacks(&(said(&request) + &request.tool_results().concat()), "not-for-models");
         assert!(
             ["STRIDE", "OWASP LLM", "Tenants are hostile."]
                 .iter()
                 .all(|part| request.system().contains(part))
         );
     }
+    let before = project.requests().len();
+    review(&project, &["--security", "--deep"]).exits(1);
+    let again = &project.requests()[before..];
+    assert!(!again.is_empty() && again.iter().all(|request| shown(request).contains(&"z/40.py".into())));
+}
+
+#[test]
+fn an_audit_is_a_mission_with_its_plan_its_orders_its_budget_and_its_policy() {
+    static HANGS: AtomicBool = AtomicBool::new(true);
+    let project = changed(|request| match shown(request) {
+        paths if paths.contains(&"z/60.py".into()) && HANGS.swap(false, Ordering::SeqCst) => Step::silence(),
+        paths if is_finder(request) && !paths.contains(&"stats.py".into()) => reviewer(request, &[]),
+        _ => reviewer(request, &[division()]).with_usage(100_000, 10_000),
+    });
+    (1..=60).for_each(|number| project.write(format!("z/{number:02}.py"), "pass\n"));
+    project.shell("git add . && git commit -qm All");
+    let audit = ["--security", "--deep", "--parallel", "1", "--max-budget-usd", "0.01"];
+    assert_has(&review(&project, &audit).exits(3).stderr, "the budget is spent");
+    review(&project, &audit).exits(3);
+    let status = || project.drover(&["mission", "status", "--json"]).exits(0).json();
+    let (id, parts) =
+        (status()["id"].as_str().unwrap().to_owned(), status()["milestones"][0]["features"].clone());
+    assert_eq!(column(&parts, "id"), ["1-readme", "2-z-23-py", "3-z-48-py"]);
+    assert_has(&project.drover(&["mission", "replan", &id, "Less"]).exits(2).stderr, "cannot be changed");
+
+    project.write("stats.py", "# The audit keeps to its commit.\n");
+    project.drover(&["mission", "steer", &id, "Mind the tenants"]).exits(0);
+    project.drover(&["mission", "resume", &id, "--max-budget-usd", "50", "--detach"]).exits(0);
+    wait_until("the last part", || !HANGS.load(Ordering::SeqCst));
+    assert_eq!(status()["workers"][0]["step"], "work 3-z-48-py");
+    assert_has(&said(&project.last_request()), "Mind the tenants");
+    project.drover(&["mission", "pause", &id]).exits(0);
+    wait_until("its end", || project.shell("git worktree list").lines().count() == 1);
+
+    configure(&project, json!({"missionPolicy": {"restrictedAccess": true, "allowedUserIds": []}}));
+    assert_has(&review(&project, &audit).exits(2).stderr, "missionPolicy");
+    assert_has(&project.drover(&["mission", "resume", &id]).exits(2).stderr, "missionPolicy");
+    configure(&project, json!({}));
+    let end = project.drover(&["mission", "resume", &id]).exits(0).stdout;
+    assert_has(&project.read(end.trim().rsplit_once("The report is in ").unwrap().1), DIVIDES);
+    let report = review(&project, &["--security", "--deep", "-o", "json"]).exits(0).json();
+    assert_eq!(column(&report["findings"], "title"), [DIVIDES]);
+    assert_eq!(column(&report["files"], "state"), ["reviewed"; 63]);
+    assert_eq!(project.requests().iter().map(is_finder).collect::<Vec<_>>(), [true, false, true, true, true]);
+    assert_eq!(project.shell("git branch | wc -l; git worktree list | wc -l").replace(' ', ""), "1\n1\n");
 }
 
 #[test]
@@ -289,6 +338,14 @@ fn linted_jobs_and_the_action_pass() {
     // Against the action itself, actionlint checks the inputs too.
     project.write("action.yml", include_str!("../../../../action.yml"));
     project.write(".github/workflows/local.yml", project.read(job).replace("acme/drover@v1", "./"));
+    for (name, manual) in [
+        ("readiness", include_str!("../../../../docs/readiness.md")),
+        ("verify", include_str!("../../../../docs/verify.md")),
+        ("wiki", include_str!("../../../../docs/wiki.md")),
+    ] {
+        let (workflow, _) = manual.split_once("```yaml\n").unwrap().1.split_once("```").unwrap();
+        project.write(format!(".github/workflows/{name}.yml"), workflow);
+    }
     lint(&project, "actionlint", &[]);
     lint(&project, "check-jsonschema", &["--builtin-schema", "github-actions", "action.yml"]);
     lint(&project, "check-jsonschema", &["--builtin-schema", "gitlab-ci", ".gitlab/drover-review.yml"]);

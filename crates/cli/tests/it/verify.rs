@@ -1,6 +1,7 @@
 //! `Terminal`, and the flows that use it, with a real pseudo-terminal and a scripted model.
 
 mod browser;
+mod tour;
 
 use drover_testkit::{Palette, Project, Run, Step, Terminal};
 use serde_json::{Value, json};

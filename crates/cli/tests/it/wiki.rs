@@ -101,7 +101,7 @@ fn in_forty_pages_a_change_to_one_file_rewrites_only_those_that_rest_on_it() {
     assert_eq!(project.shell("git status --porcelain"), "");
     // A checkout with other line ends is the same code, and the same wiki.
     project.shell("sed -i 's/$/\\r/' src/p1.rs drover-wiki/systems/p1.md drover-wiki/.wiki-meta.json");
-    project.write("src/p0.rs", "fn part_0() { todo!() }\n");
+    project.write("src/p0.rs", "fn part_0() { 0 }\n");
     let stale = project.drover(&["wiki", "check", "--json"]).exits(1).lines();
     assert_eq!(stale[1], json!({"page": "systems/p0.md", "reason": "src/p0.rs changed", "stale": true}));
     assert_eq!(asks(&project), ["systems/p0.md", "systems/index.md"]);

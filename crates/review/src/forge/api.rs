@@ -37,11 +37,11 @@ impl Api {
         Ok(Self { client, root, token, token_variable, tell })
     }
 
-    pub(super) fn check_token(&self) -> Result<()> {
+    pub(super) fn check_token(&self, purpose: &str) -> Result<()> {
         self.token
             .as_ref()
             .map(drop)
-            .ok_or_else(|| Halt::Broken(format!("to post a review, set {}", self.token_variable)))
+            .ok_or_else(|| Halt::Broken(format!("{purpose}, set {}", self.token_variable)))
     }
 
     pub(super) async fn get(&self, route: &str) -> Result<Value> {
@@ -109,7 +109,7 @@ impl Api {
                     let advice = match (wait, status.as_u16()) {
                         (Some(seconds), _) => format!(" Run this again in {seconds} s."),
                         (None, 401 | 403 | 404) => {
-                            format!(" Check the number, and what {} may do.", self.token_variable)
+                            format!(" Check that it exists, and what {} may do.", self.token_variable)
                         }
                         (None, _) if status.is_redirection() => {
                             " If the project has moved, change the remote `origin`.".into()

@@ -9,6 +9,8 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use drover_protocol::Role;
 use drover_readiness::{CRITERIA, Reports};
 use drover_wiki::Shelf;
@@ -34,6 +36,8 @@ struct Listing {
 struct Reading {
     folder: PathBuf,
     version: Option<String>,
+    /// Asks for this file of the wiki, in place of its pages.
+    picture: Option<String>,
 }
 
 pub(super) fn routes() -> Router<Daemon> {
@@ -68,11 +72,17 @@ async fn reports(State(daemon): State<Daemon>, query: Result<Query<Listing>, Que
     }
 }
 
-async fn wiki(Query(Reading { folder, version }): Query<Reading>) -> Response {
+async fn wiki(Query(Reading { folder, version, picture }): Query<Reading>) -> Response {
     let root = folder.ancestors().find(|it| it.is_absolute() && it.join(".git").exists());
     let Some(root) = root.map(PathBuf::from) else {
         return Json(json!({"pages": [], "diagrams": [], "versions": []})).into_response();
     };
+    if let Some(path) = picture {
+        return match drover_wiki::picture(&root, version.as_deref(), &path).await {
+            Some(bytes) => Json(STANDARD.encode(bytes)).into_response(),
+            None => refusal(StatusCode::NOT_FOUND, "the wiki has no such picture"),
+        };
+    }
     let versions = drover_wiki::versions(&root).await;
     let shelf = match version {
         Some(commit) => Shelf::at(&root, &commit).await.map_err(|halt| halt.to_string()),

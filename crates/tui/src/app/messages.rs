@@ -209,11 +209,7 @@ impl App {
         self.hint.take_if(|_| {
             matches!(
                 report,
-                Report::Doctor(_)
-                    | Report::Wiki(_)
-                    | Report::Aside { .. }
-                    | Report::PluginRuns { .. }
-                    | Report::Done(_)
+                Report::Doctor(_) | Report::Aside { .. } | Report::PluginRuns { .. } | Report::Done(_)
             )
         });
         match &report {
@@ -252,7 +248,6 @@ impl App {
                 left.into_iter().for_each(|path| self.conversation.note(Ink::Warn, path));
             }
             (None, Report::PluginRuns { request }) => commands::confirm_plugin(self, request),
-            (None, Report::Wiki(news)) => self.conversation.note(Ink::Muted, news),
             (None, Report::Done(news)) => {
                 news.lines().for_each(|line| self.conversation.note(Ink::Muted, line));
                 self.reload();

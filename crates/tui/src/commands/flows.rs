@@ -1,4 +1,4 @@
-//! `/review`, `/verify`, `/qa-test` and `/demo`. Each runs as a command of the user's, so the model hears its result.
+//! The flows, such as `/review` and `/wiki`. Each runs as a command of the user's, so the model hears its result.
 
 use drover_protocol::{ClientMessage, FlowName};
 

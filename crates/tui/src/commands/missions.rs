@@ -91,6 +91,9 @@ fn announce(app: &mut App, mission: &Mission) {
             return consult(app, mission);
         }
         MissionState::Paused => (Ink::Warn, format!("Mission {id} is paused: {}", mission.reason)),
+        MissionState::Completed if branch.is_empty() => {
+            (Ink::Good, format!("Mission {id} is complete. {}", mission.reason))
+        }
         MissionState::Completed => (Ink::Good, format!("Mission {id} is complete, on the branch {branch}.")),
     };
     app.call_back(&flat(&news));

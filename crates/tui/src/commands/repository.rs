@@ -1,11 +1,15 @@
-//! The commands that are about the whole repository: its readiness and its wiki.
+//! `/readiness` and `/readiness-fix`.
 
-use drover_protocol::{ClientMessage, Query, Report};
+use drover_protocol::{ClientMessage, FlowName, Query, Report};
 
 use crate::app::App;
 use crate::text::{Ink, Line, message};
 
-pub(super) fn readiness(app: &mut App, _: &str) {
+/// With flags it may need a model or the forge, and is the command.
+pub(super) fn readiness(app: &mut App, text: &str) {
+    if !text.is_empty() {
+        return super::flows::run(app, FlowName::Readiness, text);
+    }
     app.query(Query::Readiness { focus: String::new() }, |app, report| {
         if let Report::Readiness { text, .. } = report {
             app.show(message(&Line::default(), &text, Ink::Plain, app.width));
@@ -19,9 +23,4 @@ pub(super) fn mend(app: &mut App, focus: &str) {
         Report::Readiness { remedy: Some(prompt), .. } => app.send(ClientMessage::Prompt(prompt.into())),
         _ => app.hint("Nothing of that fails"),
     });
-}
-
-pub(super) fn wiki(app: &mut App, _: &str) {
-    app.send(ClientMessage::WriteWiki);
-    app.hint("Writing the wiki, while this session stays open…");
 }

@@ -117,3 +117,20 @@ fn chromium_and_the_terminal_make_one_video() {
             .any(|shade| *shade > 200)
     );
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn chromium_gives_the_wiki_its_screenshots() {
+    let steps = vec![
+        step("browser_navigate", "index.html", "", "Shopping"),
+        step("browser_type", "Item", "tea", "Added tea"),
+    ];
+    let project = super::tour::toured(vec![steps]);
+    project.write("index.html", PAGE);
+    assert_has(&flow(&project, &["wiki"]).exits(0).stdout, "a tour of 2 step(s)");
+    let [before, after] =
+        ["01", "02"].map(|it| image::open(project.path(format!("drover-wiki/tour/{it}.png"))).unwrap());
+    assert!(before.width() == 1280 && before != after);
+    assert_eq!(project.read("drover-wiki/tour/tour.svg").matches("data:image/png").count(), 2);
+    assert_has(&project.read("drover-wiki/tour.md"), "![Step 2](tour/02.png)");
+}

@@ -14,6 +14,8 @@ import { bar, blank, chooser, field, form } from "../widgets.js";
  */
 
 const EXCERPT = { before: 30, whole: 110 };
+/** A browser tells the others apart by their bytes. In an `img`, an SVG runs and fetches nothing. */
+const PICTURE = /^file:\/\/\/drover-wiki\/(.+\.(?:(svg)|png|jpe?g|gif|webp))$/i;
 
 /** @param {import("../pages.js").Visit} visit */
 export function show({ daemon, query }) {
@@ -29,8 +31,9 @@ export function show({ daemon, query }) {
     const folders = [...new Set(known)].map((value) => h("option", { value }));
     const go = () => (location.hash = `#/wiki?${new URLSearchParams({ folder: place.value })}`);
     const opener = form({}, go, field("Repository", place), h("datalist", { id: "folders" }, folders));
+    const source = `console/wiki?${new URLSearchParams({ folder, ...(version && { version }) })}`;
     /** @type {Wiki} */
-    const wiki = await daemon.request(`console/wiki?${new URLSearchParams({ folder, ...(version && { version }) })}`);
+    const wiki = await daemon.request(source);
     const past = wiki.versions.map(({ commit, date, subject }) => ({ value: commit, label: `${date} ${subject}` }));
     const versions = [{ value: "", label: "As it is now" }, ...past];
     fill(
@@ -47,7 +50,7 @@ export function show({ daemon, query }) {
     oninput();
     /** @type {import("../markdown.js").Tree[][]} */
     const [trees] = await daemon.request("console/markdown", [page.text]);
-    const own = special(wiki, page, address);
+    const own = special(wiki, page, address, (path) => daemon.request(`${source}&picture=${path}`));
     const article = h(
       "article",
       "prose",
@@ -86,13 +89,14 @@ function contents(pages, search, shown, address) {
 }
 
 /**
- * Draws diagrams, and links to the wiki's own pages.
+ * Draws diagrams, the wiki's own pictures, and links to its pages.
  * @param {Wiki} wiki
  * @param {Page} page
  * @param {Address} address
+ * @param {(path: string) => Promise<string>} load Gives a picture in base64.
  * @returns {import("../markdown.js").Special}
  */
-function special({ pages, diagrams }, page, address) {
+function special({ pages, diagrams }, page, address, load) {
   const base = `file:///drover-wiki/${page.path}`;
   return ([kind, detail, children], inner) => {
     if (kind === "pre" && detail.trim() === "mermaid") {
@@ -101,6 +105,15 @@ function special({ pages, diagrams }, page, address) {
     }
     if (kind !== "link" || !URL.canParse(detail, base)) return undefined;
     const [url, anchor = ""] = new URL(detail, base).href.split("#");
+    const [, picture, svg] = PICTURE.exec(url) ?? [];
+    if (picture) {
+      const image = h("img", { alt: h("span", {}, inner()).textContent });
+      load(picture.replace(/[&+]/g, encodeURIComponent)).then(
+        (data) => (image.src = `data:image/${svg ? "svg+xml" : "png"};base64,${data}`),
+        (error) => image.replaceWith(h("span", "muted", `${image.alt}: ${reason(error)}`)),
+      );
+      return image;
+    }
     const target = pages.find(({ path }) => encodeURI(`file:///drover-wiki/${path}`) === url);
     return target && h("a", { href: address({ page: target.path, anchor }) }, inner());
   };

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { execSync } from "node:child_process";
+import { symlinkSync } from "node:fs";
 import { PHONE, drover, look, scenario, see, visit, write } from "../rig.js";
 
 const FRONT = `# Shop
@@ -48,7 +49,13 @@ await scenario(async (link) => {
 
   write("drover-wiki/overview/index.md", FRONT);
   write("drover-wiki/systems/billing.md", "# Billing\n\n## Refunds\n\nThey take a week.\n");
+  const square = (/** @type {number} */ size) => `<svg xmlns="http://www.w3.org/2000/svg" width="${size}" height="9"/>`;
+  write("drover-wiki/tour.md", "# A tour\n\n![Step](tour/a%20&b.svg) ![Page](tour/b.png) ![Out](tour/out.png)\n");
+  write("drover-wiki/tour/a &b.svg", square(20));
+  await page.screenshot({ path: "drover-wiki/tour/b.png", clip: { x: 0, y: 0, width: 7, height: 7 } });
+  symlinkSync("../../README.md", "drover-wiki/tour/out.png");
   commit("First");
+  write("drover-wiki/tour/a &b.svg", square(30));
   write("drover-wiki/systems/billing.md", "# Billing\n\n## Refunds\n\nThey take a day.\n");
   await page.getByRole("link", { name: "Wiki" }).click();
   await page.locator(".wiki input[list]").fill(process.cwd());
@@ -59,7 +66,21 @@ await scenario(async (link) => {
   await look(page, "wiki");
   await page.getByRole("link", { name: "billing", exact: true }).click();
   await see(page, "They take a day.");
+  const drawn = (/** @type {string} */ widths) =>
+    page.waitForFunction(
+      (widths) =>
+        [...document.images]
+          .flatMap((it) => (it.closest("article") ? [it.naturalWidth] : []))
+          .join()
+          .startsWith(widths),
+      widths,
+    );
+  await page.getByRole("link", { name: "A tour" }).click();
+  await drawn("30,7");
+  await see(page, "Out: the wiki has no such picture");
   await page.getByLabel("Version").selectOption({ index: 1 });
+  await drawn("20,7");
+  await page.getByRole("link", { name: "Billing", exact: true }).click();
   await see(page, "They take a week.");
   await page.getByLabel("Search").fill("ORDERS queue");
   await see(page, "Orders go to", ".wiki nav");
