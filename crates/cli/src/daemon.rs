@@ -163,8 +163,8 @@ pub(crate) async fn ensure(name: &str, start: &Start) -> Result<Client, Failure>
     if let Some(client) = reach(name).await? {
         return Ok(client);
     }
-    let (home, cannot) =
-        (place::home()?, |error| Failure::runtime(format!("cannot start the daemon: {error}")));
+    let home = place::home()?;
+    let cannot = |error| Failure::runtime(format!("cannot start the daemon in {}: {error}", home.display()));
     let (folder, log) = (drover_server::folder(&home), drover_server::folder(&home).join("log"));
     DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(cannot)?;
     let mut child = std::process::Command::new(std::env::current_exe().map_err(cannot)?)

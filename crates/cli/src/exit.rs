@@ -1,6 +1,7 @@
 //! Exit codes, and the failures that lead to them.
 
 use std::fmt::Display;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use drover_engine::{LogError, StoreError};
@@ -63,10 +64,22 @@ impl From<LogError> for Failure {
     }
 }
 
+const UNWRITABLE: [ErrorKind; 4] = [
+    ErrorKind::PermissionDenied,
+    ErrorKind::ReadOnlyFilesystem,
+    ErrorKind::StorageFull,
+    ErrorKind::QuotaExceeded,
+];
+
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Unknown(_) | StoreError::Ambiguous(_) => Self::usage(error),
+            StoreError::Io { ref source, .. } if UNWRITABLE.contains(&source.kind()) => {
+                Self::runtime(format!(
+                    "{error}. Make room or fix the permissions, or set DROVER_HOME. `exec --no-save` keeps no session"
+                ))
+            }
             _ => Self::runtime(error),
         }
     }

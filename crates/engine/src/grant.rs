@@ -65,7 +65,7 @@ impl Family {
         let number = self.count.fetch_add(1, Ordering::Relaxed) + 1;
         let input = match arguments {
             Value::String(text) => CallInput::Text(text),
-            arguments => CallInput::Json(arguments),
+            arguments => CallInput::checked(arguments),
         };
         Call { id: format!("{}.{number}", self.parent), name, input }
     }

@@ -1,15 +1,20 @@
 //! Checks an answer against the JSON Schema that the user asked for.
 
+use drover_protocol::is_too_deep;
 use serde_json::Value;
 
 const MOST_ERRORS: usize = 8;
 const LONGEST_ERROR: usize = 300;
+const TOO_DEEP: &str = "it nests more than 100 levels deep";
 
 /// Checks that `schema` can be used to validate answers.
 ///
 /// # Errors
 /// What is wrong with it.
 pub fn check_schema(schema: &Value) -> Result<(), String> {
+    if is_too_deep(schema) {
+        return Err(TOO_DEEP.into());
+    }
     jsonschema::validator_for(schema).map(drop).map_err(|error| describe(&error))
 }
 
@@ -17,6 +22,9 @@ pub fn check_schema(schema: &Value) -> Result<(), String> {
 pub(crate) fn validate(schema: &Value, answer: &str) -> Result<Value, String> {
     let value: Value =
         serde_json::from_str(bare_json(answer)).map_err(|error| format!("- it is not JSON: {error}"))?;
+    if is_too_deep(&value) {
+        return Err(format!("- {TOO_DEEP}"));
+    }
     conform(schema, &value).map(|()| value)
 }
 

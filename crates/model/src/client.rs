@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use drover_protocol::{CallInput, Progress, Reply};
+use drover_protocol::{CallInput, Progress, Reply, is_too_deep};
 use tokio::time::{sleep, timeout};
 
 use crate::body::Body;
@@ -85,6 +85,14 @@ impl Client {
         self.infer_watching(body, progress, &|_| {}).await
     }
 
+    /// Reads a response that is at hand, as one try of [`Client::infer`] would. The fuzzer comes in here.
+    pub async fn read(&self, body: &Body, response: reqwest::Response) -> Option<Reply> {
+        let Shared { model, timeouts, .. } = &*self.0;
+        let exchange = Exchange { model, body, idle: timeouts.idle, watch: &|_| {}, named: OnceLock::new() };
+        let reply = exchange.receive(response, &mut drop).await.ok()?;
+        Some(self.complete(reply, body, &mut drop))
+    }
+
     pub(crate) async fn infer_watching(
         &self,
         body: &Body,
@@ -140,6 +148,7 @@ impl Client {
             recover(&mut reply, &body.tools);
         }
         unwrap_text_inputs(&mut reply, body);
+        refuse_depths(&mut reply);
         if let Some(message) =
             truncation(body.estimated_tokens(), reply.usage.prompt_tokens(), model.window())
             && !self.0.warned_of_truncation.swap(true, Ordering::Relaxed)
@@ -165,6 +174,18 @@ fn unwrap_text_inputs(reply: &mut Reply, body: &Body) {
         {
             call.input = CallInput::Text(text.to_owned());
         }
+    }
+}
+
+/// Leaves the reply nothing that the log could not give back.
+fn refuse_depths(reply: &mut Reply) {
+    for call in &mut reply.calls {
+        if let CallInput::Json(arguments) = &mut call.input {
+            call.input = CallInput::checked(arguments.take());
+        }
+    }
+    if reply.native.iter().any(is_too_deep) {
+        reply.native.clear();
     }
 }
 

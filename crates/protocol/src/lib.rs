@@ -28,7 +28,7 @@ pub use entry::{ContextChange, Entry, Event, FORMAT, Header, OWNER, PrefixPart, 
 pub use extension::{Extension, ExtensionKind, PluginDeed, PluginOutline, PluginRequest};
 pub use mcp::{McpAction, McpPrompt, McpServer, McpStatus, McpTool};
 pub use mission::{Evidence, Feature, Milestone, Mission, MissionOrder, MissionState, Stage, Worker};
-pub use reply::{Call, CallInput, Finish, Reply, Usage};
+pub use reply::{Call, CallInput, Finish, Reply, Usage, is_too_deep};
 pub use report::{Check, ContextUse, FileDiff, ProviderOffer, Query, Report, SessionOutline};
 pub use route::{Failover, Price, Route, RouteCause, Surcharge};
 pub use rpc::{

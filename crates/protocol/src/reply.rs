@@ -53,6 +53,28 @@ pub enum CallInput {
     Broken(String),
 }
 
+impl CallInput {
+    /// Arguments that [are too deep](is_too_deep) count as broken.
+    #[doc(hidden)]
+    pub fn checked(arguments: Value) -> Self {
+        if is_too_deep(&arguments) { Self::Broken(arguments.to_string()) } else { Self::Json(arguments) }
+    }
+}
+
+/// Whether it nests past 100 levels. Parsers stop at 128, so such a value might not be read back from within an entry.
+#[doc(hidden)]
+pub fn is_too_deep(value: &Value) -> bool {
+    fn nests_past(value: &Value, depth: usize) -> bool {
+        let inner = |value| depth == 0 || nests_past(value, depth - 1);
+        match value {
+            Value::Array(items) => items.iter().any(inner),
+            Value::Object(fields) => fields.values().any(inner),
+            _ => false,
+        }
+    }
+    nests_past(value, 100)
+}
+
 /// Why the model stopped writing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -1,8 +1,10 @@
 //! The findings that a repository has accepted, as a text file of fingerprints.
 
 use std::collections::BTreeSet;
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -53,7 +55,12 @@ impl Baseline {
         if path.is_symlink() {
             return Err(io::Error::other("it is a symlink"));
         }
-        fs::write(path, entries.fold(start + "\n", |text, entry| text + &entry))
+        // It is replaced whole, so that a full disk cannot cost it the entries that it has.
+        let usual = fs::Permissions::from_mode(0o666);
+        let mut file =
+            tempfile::Builder::new().permissions(usual).tempfile_in(path.parent().unwrap_or(root))?;
+        file.write_all(entries.fold(start + "\n", |text, entry| text + &entry).as_bytes())?;
+        Ok(file.persist(path).map(drop)?)
     }
 
     fn parse(text: &str) -> Result<Self, String> {

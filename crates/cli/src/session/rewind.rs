@@ -59,6 +59,7 @@ pub(super) fn run(stored: &Stored, flags: &RewindFlags) -> Result<Exit, Failure>
     let failures =
         applied.failed.iter().map(|(path, reason)| format!("failed    {}: {reason}", workspace.show(path)));
     let left = planned.saturating_sub(done);
+    let retry = if must_undo && !failed.is_empty() { " To try again, undo first." } else { retry };
     let undo = format!(
         "`drover session rewind {} --undo` undoes this.{}",
         flags.id,

@@ -81,7 +81,7 @@ impl Gate {
         if let Some(input) = reaction.input.filter(|input| *input != subject.call.input) {
             notes.push(format!("[A hook of the user's changed the input of {} to {input}]", admitted.tool));
             let name = unwrapped(call).map_or(admitted.tool.as_str(), |(name, _)| name).to_owned();
-            let rewritten = Call { id: call.id.clone(), name, input: CallInput::Json(input) };
+            let rewritten = Call { id: call.id.clone(), name, input: CallInput::checked(input) };
             admitted = self.admit(&rewritten, cancel).await?;
             *subject = self.subject(&rewritten, &admitted);
         }

@@ -36,7 +36,10 @@ pub(super) struct Exchange<'a> {
 
 impl Exchange<'_> {
     pub(super) async fn run(&self, http: &reqwest::Client, progress: Sink<'_>) -> Result<Reply, Failure> {
-        let mut response = self.send(http).await?;
+        self.receive(self.send(http).await?, progress).await
+    }
+
+    pub(super) async fn receive(&self, mut response: Response, progress: Sink<'_>) -> Result<Reply, Failure> {
         let mut reader = self.model.wire().reader(self.model);
         self.read(&mut response, &mut *reader, progress).await?;
         // A connection is reused only if its response was read to the end, which nobody needs to wait for.

@@ -28,7 +28,8 @@ impl Reader for Stream {
                 &Value::Null,
                 &counts["candidatesTokenCount"],
             );
-            self.usage.output_tokens += counts["thoughtsTokenCount"].as_u64().unwrap_or(0);
+            let thoughts = counts["thoughtsTokenCount"].as_u64().unwrap_or(0);
+            self.usage.output_tokens = self.usage.output_tokens.saturating_add(thoughts);
         }
         if let Some(ground) = event["promptFeedback"]["blockReason"].as_str() {
             (self.finish, self.ground) = (Some(Finish::Refused), ground.into());
