@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use drover_config::Stray;
 use drover_config::shield::GateKind;
 use drover_engine::shield::ModelGate;
 use drover_engine::{Options, SandboxState, Saving};
@@ -76,6 +77,12 @@ pub(crate) async fn examine(place: &Place) -> Vec<Finding> {
     findings.extend(
         place.warnings().into_iter().map(|warning| Finding::new("settings", (Status::Warn, warning))),
     );
+    for strays in Stray::all(place.options.settings.layers()).chunk_by(|one, next| one.file == next.file) {
+        let keys =
+            Vec::from_iter(strays.iter().map(|stray| stray.path.escape_debug().to_string())).join(", ");
+        let detail = format!("unknown keys in {}: {keys}", strays[0].file.display());
+        findings.push(Finding::new("settings", (Status::Warn, detail)));
+    }
     findings.extend(
         place
             .problems()

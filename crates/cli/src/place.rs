@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use drover_config::{Problem, Settings, Sources};
+use drover_config::{Problem, Settings, Sources, Stray};
 use drover_engine::{Authority, Equipment, Journal, Options, SandboxState, Saving, Terms, Toolbox};
 use drover_host::{Spill, Workspace};
 use drover_shield::{Secrets, Store};
@@ -86,7 +86,11 @@ impl Place {
         let capped =
             (self.wanted > cap).then(|| format!("`maxAutonomyLevel` keeps this run at {}", cap.name()));
         let others = self.authority.permissions().warnings.iter().cloned().chain(drover_telemetry::problem());
-        withheld.chain(capped).chain(others).collect()
+        let misspelt = Stray::all(self.options.settings.layers()).into_iter().filter_map(|stray| {
+            let (meant, key, file) = (stray.meant()?, &stray.path, self.workspace.show(stray.file));
+            Some(format!("`{}` in {file} is ignored. Did you mean `{meant}`?", key.escape_debug()))
+        });
+        withheld.chain(capped).chain(others).chain(misspelt.take(SHOWN_PROBLEMS)).collect()
     }
 
     /// Each file of skills, commands, agents, rules, hooks, MCP servers, plugins or other tools' settings that did not load whole.

@@ -11,7 +11,15 @@ pub fn parse_json(text: &str) -> Result<Value, String> {
         .map_err(|error| error.to_string())
 }
 
+#[cfg(test)]
+thread_local! {
+    /// Each key that has been looked for.
+    pub(crate) static ASKED: std::cell::RefCell<Vec<String>> = const { std::cell::RefCell::new(Vec::new()) };
+}
+
 pub(crate) fn get<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
+    #[cfg(test)]
+    ASKED.with_borrow_mut(|asked| asked.push(key.into()));
     let (_, value) = object.as_object()?.iter().find(|(name, _)| name.eq_ignore_ascii_case(key))?;
     Some(value).filter(|value| !value.is_null())
 }

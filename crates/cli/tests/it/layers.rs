@@ -4,7 +4,7 @@ use drover_testkit::{MODELS, Project, Run, Running, Step};
 use serde_json::{Value, json};
 
 use crate::rules::check;
-use crate::{assert_has, configure, done, project, shell};
+use crate::{assert_has, assert_lacks, configure, done, project, shell};
 
 fn managed(project: &Project, settings: &str, args: &[&str]) -> Run {
     let path = project.outside().join("managed.json");
@@ -134,4 +134,28 @@ fn managed_settings_stop_a_run_before_any_request() {
         );
     }
     assert!(project.server.requests().is_empty());
+}
+
+#[test]
+fn a_misspelt_key_is_named_at_any_depth_and_the_doctor_lists_every_unknown_one() {
+    let project = project([done()]);
+    let hook = json!({"matcher": "Edit", "hooks": [{"command": "true", "timeot": 5}]});
+    configure(
+        &project,
+        json!({"$schema": "x", "_note": "x", "diffMode": "x", "Router": {"pol": [], "VERIFY": "true"},
+            "sandbox": {"network": {"denied_domains": []}}, "hooks": {"PostToolUse": [hook]}}),
+    );
+    let warned = project.exec(&["go"]).exits(0).stderr;
+    let slips = [
+        ("Router.pol", "pool"),
+        ("sandbox.network.denied_domains", "deniedDomains"),
+        ("hooks.PostToolUse.hooks.timeot", "timeout"),
+    ];
+    for (key, meant) in slips {
+        let line = warned.lines().find(|line| line.contains(&format!("`{key}`"))).expect(&warned);
+        assert_has(line, &format!("is ignored. Did you mean `{meant}`?"));
+    }
+    assert_lacks(&warned, "diffMode");
+    let all = format!("settings.json: diffMode, {}\n", slips.map(|(key, _)| key).join(", "));
+    assert_has(&project.drover(&["doctor"]).stdout, &all);
 }
