@@ -1,7 +1,7 @@
 version: 2
 updates:
   - package-ecosystem: cargo
-    directories: [/, /fleet]
+    directories: [/, /fleet, /fuzz]
     schedule: { interval: monthly }
     cooldown: { default-days: 7 }
     groups:

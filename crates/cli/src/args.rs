@@ -132,6 +132,8 @@ pub(crate) enum Command {
     /// Look for secrets in files and changes
     #[command(subcommand)]
     Shield(crate::shield::Command),
+    /// Print the completions for a shell, or the man page
+    Completions(crate::completions::Flags),
 }
 
 #[derive(Debug, Args)]

@@ -5,6 +5,7 @@ mod args;
 mod attach;
 mod auth;
 mod browser;
+mod completions;
 mod computer;
 mod daemon;
 mod doctor;
@@ -118,6 +119,7 @@ async fn dispatch(command: Command, logging: Result<(), Failure>) -> Result<Exit
         Command::Router(command) => router::run(command),
         Command::Policy(command) => policy::run(command).await,
         Command::Doctor(flags) => doctor::run(flags).await,
+        Command::Completions(flags) => completions::run(flags),
         Command::Auth(command) => auth::run(command),
         Command::Secrets(command) => secrets::run(command),
         Command::Shield(command) => shield::run(command).await,

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::project;
 
-fn root() -> PathBuf {
+pub(crate) fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
@@ -92,6 +92,44 @@ fn the_protocols_schema_is_current() {
 }
 
 #[test]
+fn the_schema_of_settings_is_current() {
+    assert_current(
+        "crates/config/settings.schema.json",
+        &format!("{:#}\n", drover_config::settings_schema()),
+    );
+}
+
+#[test]
+fn the_schema_of_settings_takes_the_manuals_examples_and_no_mistakes() {
+    let schema = drover_config::settings_schema();
+    let validator = jsonschema::validator_for(&schema).unwrap();
+    let mut examples = vec![include_str!("fixtures/settings-1.json").to_owned()];
+    for page in fs::read_dir(root().join("docs")).unwrap().flat_map(|entry| fs::read_to_string(entry?.path()))
+    {
+        let blocks =
+            page.split("```json").skip(1).filter_map(|rest| rest.split_once('\n')?.1.split_once("```"));
+        examples.extend(blocks.map(|(block, _)| block.to_owned()));
+    }
+    // The manual has other JSON too.
+    let is_settings = |example: &Value| {
+        example
+            .as_object()
+            .and_then(|keys| keys.keys().next())
+            .is_some_and(|key| schema["properties"].get(key).is_some())
+    };
+    let examples =
+        Vec::from_iter(examples.iter().flat_map(|text| drover_config::parse_json(text)).filter(is_settings));
+    assert!(examples.len() >= 15, "{}", examples.len());
+    for example in &examples {
+        validator.validate(example).unwrap_or_else(|error| panic!("{error} in {example}"));
+    }
+    for mistake in [r#"{"router": {"pol": []}}"#, r#"{"llmIdleTimeout": "1"}"#, r#"{"hooks": {"Stopp": []}}"#]
+    {
+        assert!(!validator.is_valid(&serde_json::from_str(mistake).unwrap()), "{mistake}");
+    }
+}
+
+#[test]
 fn the_command_reference_is_current() {
     let project = project([]);
     let mut page = "# Command reference\n\nThis page is generated from `--help`.\n".to_owned();
@@ -108,13 +146,15 @@ fn the_command_reference_is_current() {
         pending.extend(
             names.filter(|name| *name != "help").rev().map(|name| [&words[..], &[name.to_owned()]].concat()),
         );
+        let own = help.split_once("\nDiagnostics:").map_or(help.clone(), |(before, after)| {
+            before.to_owned()
+                + after.split_once("\n\n").map_or(String::new(), |(_, rest)| format!("\n{rest}")).as_str()
+        });
+        let has_flags =
+            own.lines().any(|line| line.trim_start().starts_with('-') && !line.contains("--help"));
         if words.is_empty() {
             page += &format!("\n```\n{help}```\n");
-        } else if listed.is_empty() {
-            let own = help.split_once("\nDiagnostics:").map_or(help.clone(), |(before, after)| {
-                before.to_owned()
-                    + after.split_once("\n\n").map_or(String::new(), |(_, rest)| format!("\n{rest}")).as_str()
-            });
+        } else if listed.is_empty() || has_flags || own.contains("\nArguments:") {
             page += &format!("\n## drover {}\n\n```\n{own}```\n", words.join(" "));
         }
     }
