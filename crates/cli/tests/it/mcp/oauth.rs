@@ -206,3 +206,17 @@ fn credentials_go_to_no_other_address() {
     assert_eq!(listed(&project, &[])[0]["status"], "connected");
     assert!(heard.lock().unwrap().iter().all(Option::is_none));
 }
+
+#[test]
+fn a_login_of_format_1_is_used_and_refreshed() {
+    let (server, issued) = protected();
+    let project = with_servers(json!({"s": server.http()}), [call("mcp__s__whoami"), done()]);
+    let url = Url::parse(server.http()["url"].as_str().unwrap()).unwrap();
+    let stored = include_str!("../fixtures/logins-1.json")
+        .replace("HASH", &blake3::hash(url.as_str().as_bytes()).to_hex()[..32])
+        .replace("ORIGIN", &server.origin());
+    project.write(project.drover_home().join("secrets.json"), stored);
+    project.exec(&["go"]).exits(0);
+    assert_has(&project.results()[0], "You sent");
+    assert_eq!(issued.lock().unwrap().grants, ["refresh_token"]);
+}
