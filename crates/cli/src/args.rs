@@ -383,7 +383,7 @@ pub(crate) struct SessionFlags {
 pub(crate) enum SessionCommand {
     /// List this directory's sessions, newest first
     List {
-        /// Those of every directory
+        /// Those of every directory, and the agents of reviews, wikis and other flows
         #[arg(long)]
         all: bool,
         /// One JSON object a line

@@ -182,7 +182,7 @@ pub(crate) fn earlier_session(
             "{dir} has no session to continue. `drover session list --all` shows the others"
         ))
     };
-    store.list(Some(dir)).into_iter().next().map(Some).ok_or_else(none)
+    crate::session::conversations(store, dir).next().map(Some).ok_or_else(none)
 }
 
 /// A session that worked in a worktree must not drift into the user's own checkout.

@@ -67,7 +67,7 @@ pub(crate) async fn run(flags: Flags) -> Result<Exit, Failure> {
             drover_readiness::judge(&mut assessment, crew, flow, role, ModelUsed { id, reasoning_effort })
                 .await
         };
-        flags.staff.run("readiness", (&place, &authority), &interrupts::watch()?, judge).await?;
+        flags.staff.run(("readiness", "--judge"), (&place, &authority), &interrupts::watch()?, judge).await?;
     }
     let report = keep(&place, assessment.report());
     match flags.json {
@@ -99,6 +99,7 @@ fn keep(place: &Place, report: Report) -> Report {
 }
 
 async fn fix(focus: &str, authority: &AuthorityFlags, staff: &Staff) -> Result<Exit, Failure> {
+    drover_readiness::check_focus(focus).map_err(Failure::usage)?;
     let place = Place::chosen(authority, Saving::On)?;
     if place.authority.level() == Autonomy::Off {
         return Err(Failure::usage(
@@ -130,7 +131,9 @@ async fn fix(focus: &str, authority: &AuthorityFlags, staff: &Staff) -> Result<E
         };
         flow.step(&format!("fix {focus}"), work).await
     };
-    let (said, _) = staff.run("readiness", (&place, authority), &interrupts::watch()?, mend).await?;
+    let (said, _) = staff
+        .run(("readiness", &format!("fix {focus}")), (&place, authority), &interrupts::watch()?, mend)
+        .await?;
     let after = score(&place).await?;
     let fails = |report: &Report, id: &str| report.report.get(id).is_some_and(|score| score.fails());
     let mut lines = vec![said, String::new()];

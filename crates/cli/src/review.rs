@@ -15,7 +15,8 @@ use tokio_util::sync::CancellationToken;
 use crate::args::{AuthorityFlags, PlaceFlags};
 use crate::exit::{Exit, Failure};
 use crate::place::{self, Place};
-use crate::staff::Staff;
+use crate::secrets::keys_mask;
+use crate::staff::{self, Staff};
 use crate::{flows, interrupts, terminal};
 
 const CLIENT: &str = "review";
@@ -54,6 +55,9 @@ pub(crate) struct Flags {
     /// The form of stdout
     #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     output_format: Format,
+    /// Short for `-o json`
+    #[arg(long, conflicts_with = "output_format")]
+    json: bool,
     /// Exit 1 on a finding of this priority, P0 to P3, or a more urgent one
     #[arg(long, value_name = "PRIORITY")]
     fail_on: Option<Priority>,
@@ -108,13 +112,8 @@ pub(crate) async fn run(mut flags: Flags) -> Result<Exit, Failure> {
             install(&git, &from, &model, security, gitlab).await
         }
         None => {
-            let (format, fail_on) = (flags.output_format, flags.fail_on);
+            let fail_on = flags.fail_on;
             let report = review(flags, &git, &folder).await?;
-            terminal::print_lines([match format {
-                Format::Text => report.to_string(),
-                Format::Json => serde_json::json!(report).to_string(),
-                Format::Sarif => format!("{:#}", report.sarif()),
-            }])?;
             let fails = report.findings.iter().any(|finding| Some(finding.priority) <= fail_on);
             Ok(if fails || !report.is_complete() { Exit::Failed } else { Exit::Done })
         }
@@ -125,8 +124,12 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
     let authority = AuthorityFlags { place: std::mem::take(&mut flags.place), ..AuthorityFlags::default() };
     let (place, stop) = (Place::chosen(&authority, Saving::On)?, interrupts::watch()?);
     place.warn();
+    if flags.staff.max_budget_usd.is_some() {
+        flags.staff.seat(&place).await?;
+    }
+    let format = if flags.json { Format::Json } else { flags.output_format };
     if flags.deep {
-        return audit::start(flags, (&place, &authority), &stop).await;
+        return print(audit::start(flags, (&place, &authority), &stop).await?, format);
     }
     let pull = match flags.pr {
         Some(number) => Some(until(&stop, Pull::open(git, number, &forge_variable, terminal::note)).await?),
@@ -141,7 +144,8 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
         _ => Subject::Uncommitted,
     };
     let may_read = readable(&place, git);
-    let change = Change::read(git, &subject, &may_read).await.map_err(Failure::usage)?;
+    let mut change = Change::read(git, &subject, &may_read).await.map_err(Failure::usage)?;
+    change.is_strangers = pull.is_some();
     if change.is_empty() {
         let advice = if subject == Subject::Uncommitted {
             " For committed work, give --base or --commit."
@@ -149,9 +153,10 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
             ""
         };
         terminal::note(&format!("There is nothing to review.{advice}"));
-        return Ok(Report::of(&change));
+        return print(Report::of(&change), format);
     }
     let memory = Memory::read(git, pull.as_ref().map(|pull| pull.base.as_str()), flags.security).await?;
+    let mask = keys_mask();
     let review = Review {
         change: &change,
         memory: &memory,
@@ -159,7 +164,8 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
         focus: flags.focus.as_deref().unwrap_or_default(),
         model: flags.staff.model,
         effort: flags.staff.reasoning_effort,
-        tell: &|news| terminal::note(&news),
+        tags: Vec::from_iter(pull.is_some().then(|| drover_engine::UNINSTRUCTED_TAG.into())),
+        tell: &|news| terminal::note(&mask.text(&news)),
     };
     let own = folder.join(review.key());
     if flags.fresh && !Flow::is_running(&own) {
@@ -182,9 +188,10 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
     if let Some(tree) = tree {
         tree.remove().await;
     }
-    let mut report =
-        report.inspect_err(|_| terminal::note("What is done is kept. Run it again to go on from there."))?;
+    let mut report = report.map_err(staff::resumable)?;
     keep(&mut report, folder)?;
+    // First, since the forge may refuse.
+    let report = print(report, format)?;
     if let Some(pull) = poster {
         let count = until(&stop, pull.post(&change, &report)).await?;
         terminal::note(&if count == 0 {
@@ -194,6 +201,15 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
         });
     }
     Ok(report)
+}
+
+fn print(report: Report, format: Format) -> Result<Report, Failure> {
+    let text = match format {
+        Format::Text => report.to_string(),
+        Format::Json => serde_json::json!(report).to_string(),
+        Format::Sarif => format!("{:#}", report.sarif()),
+    };
+    terminal::print_lines([text]).map(|_| report)
 }
 
 /// Holds the repository's journals.
@@ -226,12 +242,8 @@ fn keep(report: &mut Report, folder: &Path) -> Result<(), Halt> {
 
 /// A reviewer can read more than the repository, and what it writes may be published.
 fn mask_keys(report: &mut Report) {
-    let names = drover_model::key_variables().chain(forge::token_variables());
-    let keys: Vec<_> = names.filter_map(|name| Some((name, std::env::var(name).ok()?))).collect();
-    let mask = drover_shield::Mask::new(keys.iter().map(|(name, value)| (*name, value.as_str())));
-    for text in report.findings.iter_mut().flat_map(|it| [&mut it.title, &mut it.body, &mut it.fix]) {
-        *text = mask.text(text).into_owned();
-    }
+    let mask = keys_mask();
+    report.texts().for_each(|text| *text = mask.text(text).into_owned());
 }
 
 /// For a wait on a forge.

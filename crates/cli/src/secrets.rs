@@ -80,3 +80,10 @@ impl From<StoreError> for Failure {
         }
     }
 }
+
+/// Hides the keys of providers and forges that this process has, in what a model writes and drover may publish.
+pub(crate) fn keys_mask() -> drover_shield::Mask {
+    let names = drover_model::key_variables().chain(drover_review::forge::token_variables());
+    let keys: Vec<_> = names.filter_map(|name| Some((name, std::env::var(name).ok()?))).collect();
+    drover_shield::Mask::new(keys.iter().map(|(name, value)| (*name, value.as_str())))
+}

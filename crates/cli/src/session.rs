@@ -9,7 +9,7 @@ pub(crate) mod search;
 mod show;
 
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Parser;
 use drover_engine::{Store, Stored};
@@ -21,12 +21,21 @@ use crate::exit::{Exit, Failure};
 use crate::terminal::{self, one_line};
 use crate::{exec, place};
 
+/// The clients whose sessions are a flow's agents, and nobody's conversation.
+const FLOWS: [&str; 6] = ["review", "wiki", "readiness", "verify", "qa-test", "demo"];
+
+/// Newest first.
+pub(crate) fn conversations(store: &Store, dir: &Path) -> impl Iterator<Item = Stored> + use<> {
+    let is_of_flow = |stored: &Stored| stored.header().is_some_and(|it| FLOWS.contains(&it.client.as_str()));
+    store.list(Some(dir)).into_iter().filter(move |stored| !is_of_flow(stored))
+}
+
 pub(crate) async fn run(command: SessionCommand) -> Result<Exit, Failure> {
     let store = Store::new(&place::home()?);
     match command {
         SessionCommand::List { all, json } => {
             let dir = (!all).then(|| place::directory(None)).transpose()?;
-            let sessions = store.list(dir.as_deref());
+            let sessions = dir.map_or_else(|| store.list(None), |dir| conversations(&store, &dir).collect());
             if sessions.is_empty() && !json {
                 terminal::note(if all {
                     "No sessions yet."

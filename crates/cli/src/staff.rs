@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use drover_engine::Seat;
 use drover_flow::{Crew, Flow, Halt, Role};
 use drover_protocol::Effort;
 use tokio_util::sync::CancellationToken;
@@ -35,49 +36,61 @@ pub(crate) struct Job<'a> {
 }
 
 impl Staff {
-    /// The journal stays until the work is done, so that the same command resumes it. Gives the cost too.
-    pub(crate) async fn run<T>(
-        &self,
-        name: &str,
-        (place, flags): (&Place, &AuthorityFlags),
-        stop: &CancellationToken,
-        work: impl AsyncFnOnce(Job<'_>) -> Result<T, Halt>,
-    ) -> Result<(T, f64), Failure> {
+    /// Warns if the budget cannot hold for it.
+    pub(crate) async fn seat(&self, place: &Place) -> Result<Seat, Failure> {
         let (model, reasoning_effort) = (self.model.clone(), self.reasoning_effort);
         let (chosen, spec) =
             (&ModelFlags { model, reasoning_effort, ..Default::default() }, &SpecFlags::default());
         let seating =
             Seating { flags: chosen, spec, options: &place.options, addition: None, more_tools: Vec::new() };
         let seat = seating.choose(None).await?.main;
-        let (root, model) = (place.workspace.root(), seat.client.model());
+        let model = seat.client.model();
         if self.max_budget_usd.is_some() && !model.is_priced() {
             let name = model.name();
             crate::terminal::note(&format!(
                 "warning: the price of {name} is unknown; the budget holds only if its server reports costs"
             ));
         }
-        let mut role = Role { dir: root.into(), ..Role::default() };
+        Ok(seat)
+    }
+
+    /// The journal stays until the work is done, so that the same command resumes it. Each subject has its own. Gives the cost too.
+    pub(crate) async fn run<T>(
+        &self,
+        (name, subject): (&str, &str),
+        (place, flags): (&Place, &AuthorityFlags),
+        stop: &CancellationToken,
+        work: impl AsyncFnOnce(Job<'_>) -> Result<T, Halt>,
+    ) -> Result<(T, f64), Failure> {
+        let seat = self.seat(place).await?;
+        let (root, model) = (place.workspace.root(), seat.client.model());
+        let mut role = Role {
+            dir: root.into(),
+            title: format!("{name} {}", crate::terminal::one_line(subject)).trim().into(),
+            ..Role::default()
+        };
         role.options.model = Some(self.model.clone().unwrap_or_else(|| model.name().into()));
         role.options.effort = seat.effort;
 
         let mut key = DefaultHasher::new();
-        root.hash(&mut key);
+        (root, subject).hash(&mut key);
         let folder = place.options.home.join("flows").join(format!("{name}-{:016x}", key.finish()));
         let flow = Flow::open(&folder, self.max_budget_usd, stop).await?;
         let (crew, daemon) = flows::crew(place, flags, name).await?;
         let outcome = work(Job { crew: &crew, flow: &flow, role }).await;
         daemon.shut_down().await;
-        let done = outcome.map_err(|halt| {
-            let failure = Failure::from(halt);
-            Failure {
-                message: format!(
-                    "{}. The same command takes the work up again",
-                    failure.message.trim_end_matches('.')
-                ),
-                ..failure
-            }
-        })?;
+        let done = outcome.map_err(resumable)?;
         let _ = std::fs::remove_dir_all(folder);
         Ok((done, flow.cost_usd()))
+    }
+}
+
+/// Says how to go on.
+pub(crate) fn resumable(halt: Halt) -> Failure {
+    let more = if halt == Halt::Budget { ", with a larger --max-budget-usd," } else { "" };
+    let Failure { exit, message } = halt.into();
+    Failure {
+        exit,
+        message: format!("{}. The same command{more} takes the work up again", message.trim_end_matches('.')),
     }
 }

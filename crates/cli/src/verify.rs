@@ -74,13 +74,17 @@ struct Site {
 
 pub(crate) async fn verify(Verify { claim, manner }: Verify) -> Result<Exit, Failure> {
     let site = Site::open(manner)?;
-    let (found, usd) = site.run("verify", async |bench| bench.verify(&claim).await).await?;
+    let (found, usd) = site.run(("verify", &claim), async |bench| bench.verify(&claim).await).await?;
     site.print(&found, usd, found.verdict == Verdict::Confirmed)
 }
 
 pub(crate) async fn test(Test { target, step, manner }: Test) -> Result<Exit, Failure> {
     let site = Site::open(manner)?;
-    let (trial, usd) = site.run("qa-test", async |bench| bench.test(&target, &step).await).await?;
+    let (trial, usd) = site
+        .run(("qa-test", &format!("{target} {}", step.join(" "))), async |bench| {
+            bench.test(&target, &step).await
+        })
+        .await?;
     site.print(&trial, usd, trial.has_passed())
 }
 
@@ -100,7 +104,7 @@ pub(crate) async fn demo(Show { what, base, manner }: Show) -> Result<Exit, Fail
         let candidate = site.play(&script, new.path(), "candidate").await?;
         Ok(Demo { script, base, candidate, folder: site.folder.clone() })
     };
-    let made = site.run("demo", work).await;
+    let made = site.run(("demo", &what), work).await;
     old.remove().await;
     new.remove().await;
     let (demo, usd) = made?;
@@ -126,10 +130,11 @@ impl Site {
 
     async fn run<T>(
         &self,
-        name: &str,
+        name: (&str, &str),
         work: impl AsyncFnOnce(Bench<'_>) -> Result<T, Halt>,
     ) -> Result<(T, f64), Failure> {
-        let work = async |Job { crew, flow, role }: Job<'_>| {
+        let work = async |Job { crew, flow, mut role }: Job<'_>| {
+            role.dir = self.place.workspace.dir().into();
             work(Bench { crew, flow, role, store: &self.store, folder: &self.folder, tell: terminal::note })
                 .await
         };

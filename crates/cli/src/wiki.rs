@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::args::{AuthorityFlags, PlaceFlags};
 use crate::exit::{Exit, Failure};
 use crate::place::Place;
+use crate::secrets::keys_mask;
 use crate::staff::{Job, Staff};
 use crate::{interrupts, terminal, verify};
 
@@ -62,7 +63,9 @@ pub(crate) async fn run(flags: Flags) -> Result<Exit, Failure> {
     match flags.command {
         Some(Command::Check { json, place }) => check(&open(place)?, json).await,
         Some(Command::Push { remote, place }) => {
-            terminal::print_lines([drover_wiki::push(open(place)?.workspace.root(), remote).await?])
+            terminal::print_lines([
+                drover_wiki::push(open(place)?.workspace.root(), remote, keys_mask()).await?
+            ])
         }
         None => terminal::print_lines([write(flags).await?]),
     }
@@ -72,7 +75,7 @@ pub(crate) async fn run(flags: Flags) -> Result<Exit, Failure> {
 async fn write(Flags { replan, workers, authority, staff, .. }: Flags) -> Result<String, Failure> {
     let (place, stop) = (Place::chosen(&authority, Saving::On)?, interrupts::watch()?);
     place.warn();
-    let mut writing = Writing::open(place.workspace.root()).await.map_err(Failure::usage)?;
+    let mut writing = Writing::open(place.workspace.root(), keys_mask()).await.map_err(Failure::usage)?;
     let is_stale = replan || writing.findings().iter().any(|finding| finding.is_stale);
     let tours = place.authority.level() >= Autonomy::Medium && writing.wants_tour(replan);
     if !is_stale && !tours {
@@ -92,7 +95,7 @@ async fn write(Flags { replan, workers, authority, staff, .. }: Flags) -> Result
         }
         Ok(news.join(" "))
     };
-    let (news, usd) = staff.run("wiki", (&place, &authority), &stop, work).await?;
+    let (news, usd) = staff.run(("wiki", ""), (&place, &authority), &stop, work).await?;
     Ok(format!("{news} It cost ${usd:.2}."))
 }
 
@@ -144,7 +147,8 @@ async fn tour(
 }
 
 async fn check(place: &Place, json: bool) -> Result<Exit, Failure> {
-    let findings = Writing::open(place.workspace.root()).await.map_err(Failure::usage)?.findings();
+    let findings =
+        Writing::open(place.workspace.root(), keys_mask()).await.map_err(Failure::usage)?.findings();
     terminal::print_lines(findings.iter().map(|it| match json {
         true => serde_json::json!(it).to_string(),
         false => format!("{}{FOLDER}/{}: {}", if it.is_stale { "" } else { "warning: " }, it.page, it.reason),

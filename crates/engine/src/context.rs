@@ -7,7 +7,7 @@ use drover_host::git;
 use drover_policy::Scope;
 use drover_protocol::{Autonomy, ContextChange};
 
-use crate::{Gate, lock, skills};
+use crate::{Gate, UNINSTRUCTED_TAG, lock, skills};
 
 const SPEC_MODE: &str = include_str!("prompts/spec_mode.md");
 
@@ -15,7 +15,9 @@ const SPEC_MODE: &str = include_str!("prompts/spec_mode.md");
 pub(crate) fn observe(gate: &Gate) -> Vec<ContextChange> {
     let mut context = vec![piece("environment", environment(gate))];
     let extensions = gate.options().extensions();
-    if gate.role().is_none_or(|role| role.agent.project_rules) {
+    let is_uninstructed =
+        gate.journal().header().is_some_and(|header| header.tags.iter().any(|tag| tag == UNINSTRUCTED_TAG));
+    if !is_uninstructed && gate.role().is_none_or(|role| role.agent.project_rules) {
         context.extend(instructions(gate, &extensions));
     }
     context.extend(offers(gate, &extensions));

@@ -50,7 +50,7 @@ pub use options::{Discoveries, Options};
 pub use rewind::{Reach, Rewind, RewindError, Target, plan_since};
 pub use session::Session;
 pub use setup::{Seat, style};
-pub use store::{Saving, Store, StoreError, Stored, WORKTREE_TAG};
+pub use store::{Saving, Store, StoreError, Stored, UNINSTRUCTED_TAG, WORKTREE_TAG};
 pub use tool::{Action, Company, Input, JobPlan, Output, Prepared, Start, Style, Tool};
 pub use toolbox::{DISPATCHER, Toolbox};
 

@@ -21,6 +21,8 @@ const BLOBS: &str = "blobs";
 const MOVED: &str = "moved-to";
 /// Starts the tag that names the branch of the worktree in which a session works.
 pub const WORKTREE_TAG: &str = "worktree:";
+/// Marks a session that reads a stranger's code, and so is given no instruction files.
+pub const UNINSTRUCTED_TAG: &str = "uninstructed";
 pub(crate) const AGENTS: &str = "agents";
 
 /// All of a user's sessions.

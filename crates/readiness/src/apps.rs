@@ -93,6 +93,7 @@ impl App {
         let is_foreign = |language: Option<_>| language.is_some() && language != self.language;
         match is_within(&entry.path, &self.folder) {
             _ if is_foreign(Language::of_manifest(entry)) => false,
+            _ if entry.name().contains("requirements") && self.language != Some(Language::Python) => false,
             true => true,
             false => is_shared && (entry.language.is_none() || entry.name().contains(".config.")),
         }

@@ -44,6 +44,9 @@ pub struct Criterion {
     pub level: u8,
     /// A noun phrase.
     pub wants: &'static str,
+    /// Its lines, as they are written.
+    #[serde(skip)]
+    pub(crate) rows: &'static str,
     #[serde(skip)]
     pub(crate) is_per_app: bool,
     #[serde(skip)]
@@ -118,7 +121,15 @@ fn criterion(pillar: &'static str, block: &'static str) -> Option<Criterion> {
     let (head, wants) = lines.next()?.split_once(": ")?;
     let (id, (level, scope)) = (word(head).0, word(word(head).1));
     let level = if id.starts_with('@') { 0 } else { level.parse().ok()? };
-    let mut own = Criterion { id, pillar, level, wants, is_per_app: scope == "app", ..Criterion::default() };
+    let mut own = Criterion {
+        id,
+        pillar,
+        level,
+        wants,
+        rows: block.split_once('\n')?.1,
+        is_per_app: scope == "app",
+        ..Criterion::default()
+    };
     for line in lines {
         let (first, rest) = word(line);
         match (first, first.split(',').map(Language::named).collect::<Option<Vec<_>>>()) {

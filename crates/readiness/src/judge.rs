@@ -62,6 +62,7 @@ pub async fn judge(
         return Ok(());
     }
     role.options.autonomy = Some(Autonomy::Off);
+    role.options.restrict_tools = Some(drover_flow::READING_TOOLS.map(String::from).into());
     role.options.append_system_prompt = Some(include_str!("judge.md").into());
     let files = &assessment.repository.files;
     let basis = format!("{:?} {} {prompt}", assessment.heading.commit_hash, model.id);

@@ -17,3 +17,4 @@ pub use judge::judge;
 pub use report::{ModelUsed, Report, Score};
 pub use score::Assessment;
 pub use store::Reports;
+pub use text::check_focus;

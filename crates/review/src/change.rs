@@ -7,9 +7,16 @@ use drover_flow::{Git, Halt, Result};
 use crate::diff::{self, File};
 
 const LARGEST_FILE: usize = 1 << 20;
+const LONGEST_MESSAGES: usize = 2_000;
+const NAMED_FILES: usize = 100;
+const FORBIDDEN: &str = "your rules forbid reading it";
+const BINARY: &str = "binary";
+const LARGE: &str = "over 1 MB";
+const CODE: &str = "bash c cc cjs cpp cs dart ex go h hpp html java js jsx kt lua mjs php pl ps1 py rb rs scala sh sql swift ts tsx \
+    vue yaml yml zig";
 /// Whatever the user's git is set to show, these give the lines that a forge takes comments on.
 const DIFF: &str = "-c diff.suppressBlankEmpty=false diff --no-color --no-ext-diff --no-textconv --text --find-renames \
-    --unified=3 --inter-hunk-context=0 --diff-algorithm=myers --submodule=short --src-prefix=a/ --dst-prefix=b/";
+    --inter-hunk-context=0 --diff-algorithm=myers --submodule=short --src-prefix=a/ --dst-prefix=b/";
 /// How the names of files end that no person wrote.
 const GENERATED: [&str; 9] = [
     ".lock",
@@ -43,6 +50,10 @@ pub struct Change {
     pub base: String,
     /// Absent when it ends in the checkout's own files.
     pub head: Option<String>,
+    /// Its author is not to choose what goes unread.
+    pub is_strangers: bool,
+    /// What its commits say.
+    pub(crate) messages: String,
     pub(crate) is_audit: bool,
     pub(crate) files: Vec<File>,
 }
@@ -83,8 +94,15 @@ impl Change {
         };
         let (is_audit, mut files) = (*subject == Subject::Everything, Vec::new());
         if !is_audit {
-            let range = [base.as_str()].into_iter().chain(head.as_deref()).chain(["--"]);
-            files = diff::parse(&git.run(&DIFF.split_whitespace().chain(range).collect::<Vec<_>>()).await?);
+            let diff = async |context| {
+                let range = [context, base.as_str()].into_iter().chain(head.as_deref()).chain(["--"]);
+                git.run(&Vec::from_iter(DIFF.split_whitespace().chain(range)))
+                    .await
+                    .map(|it| diff::parse(&it))
+            };
+            files = diff("--unified=3").await?;
+            let whole = diff("--unified=1000000").await?;
+            files.iter_mut().zip(&whole).for_each(|(file, whole)| file.count_twins(&whole.lines));
         }
         if head.is_none() {
             let listing = ["ls-files", "-z", "--others", "--exclude-standard", "--deduplicate", "--cached"];
@@ -101,11 +119,28 @@ impl Change {
             }
         }
         files.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(Self { base, head, is_audit, files })
+        let range = format!("{base}..{}", head.as_ref().unwrap_or(&base));
+        let messages = git.run(&["log", "--no-show-signature", "-20", "--format=%B", &range, "--"]).await;
+        Ok(Self { base, head, is_strangers: false, messages: messages.unwrap_or_default(), is_audit, files })
     }
 
     pub fn is_empty(&self) -> bool {
         self.files.is_empty()
+    }
+
+    /// Whether code goes unread that a stranger could have kept from the reviewers, by a rule, a byte or its size.
+    pub(crate) fn hides(&self, file: &File) -> bool {
+        let is_code = file.path.rsplit_once('.').is_some_and(|(_, end)| CODE.split(' ').any(|it| it == end));
+        let is_hidden = |reason| reason == FORBIDDEN || is_code && [BINARY, LARGE].contains(&reason);
+        self.is_strangers && file.skipped.is_some_and(is_hidden)
+    }
+
+    /// What the author says, and the other files. As JSON, since both are the author's words.
+    pub(crate) fn about(&self) -> String {
+        let said = &self.messages[..self.messages.floor_char_boundary(LONGEST_MESSAGES)];
+        let paths = Vec::from_iter(self.files.iter().take(NAMED_FILES).map(|file| &file.path));
+        let about = serde_json::json!({"commit_messages": said.trim(), "changed_files": paths});
+        if self.is_audit { String::new() } else { format!("# The whole change\n\n{about}\n\n") }
     }
 
     pub(crate) fn file(&self, path: &str) -> Option<&File> {
@@ -115,13 +150,10 @@ impl Change {
 
 fn objection(file: &File, root: &Path, may_read: &dyn Fn(&Path) -> bool) -> Option<&'static str> {
     let reasons = [
-        (
-            ![&file.path, &file.old_path].iter().all(|path| may_read(&root.join(path))),
-            "your rules forbid reading it",
-        ),
-        (file.lines.iter().any(|line| line.text.contains('\0')), "binary"),
+        (![&file.path, &file.old_path].iter().all(|path| may_read(&root.join(path))), FORBIDDEN),
+        (file.lines.iter().any(|line| line.text.contains('\0')), BINARY),
         (GENERATED.iter().any(|end| file.path.ends_with(end)), "generated"),
-        (file.lines.iter().map(|line| line.text.len()).sum::<usize>() > LARGEST_FILE, "over 1 MB"),
+        (file.lines.iter().map(|line| line.text.len()).sum::<usize>() > LARGEST_FILE, LARGE),
         (file.lines.is_empty(), "no lines to read"),
     ];
     reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
@@ -132,7 +164,7 @@ fn on_disk(root: &Path, name: &str) -> File {
     match path.symlink_metadata() {
         Err(_) => skip("deleted"),
         Ok(found) if !found.is_file() || !is_inside(root, &path) => skip("a link or another repository"),
-        Ok(found) if found.len() > LARGEST_FILE as u64 => skip("over 1 MB"),
+        Ok(found) if found.len() > LARGEST_FILE as u64 => skip(LARGE),
         Ok(_) => std::fs::read(path)
             .map_or(skip("unreadable"), |bytes| File::whole(name, &String::from_utf8_lossy(&bytes))),
     }

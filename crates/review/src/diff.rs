@@ -1,5 +1,6 @@
 //! Reads git's unified diffs, and writes them for a model with each line's number.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use schemars::JsonSchema;
@@ -23,6 +24,8 @@ pub(crate) struct Line {
     pub(crate) new: Option<u32>,
     pub(crate) hunk: usize,
     pub(crate) text: String,
+    /// How many lines above it, in the whole file, read the same.
+    twins: usize,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -46,9 +49,30 @@ impl Line {
 impl File {
     /// A file of which every line is new.
     pub(crate) fn whole(path: &str, text: &str) -> Self {
-        let line = |(text, new): (&str, u32)| Line { old: None, new: Some(new), hunk: 0, text: text.into() };
+        let line = |(text, new): (&str, u32)| Line {
+            old: None,
+            new: Some(new),
+            hunk: 0,
+            text: text.into(),
+            twins: 0,
+        };
         let lines = text.lines().zip(1..).map(line).collect();
-        Self { path: path.into(), old_path: path.into(), lines, skipped: None }
+        let mut file = Self { path: path.into(), old_path: path.into(), lines, skipped: None };
+        file.count_twins(&file.lines.clone());
+        file
+    }
+
+    /// `all` is the same diff, with every line of the file.
+    pub(crate) fn count_twins(&mut self, all: &[Line]) {
+        let (mut seen, mut twins) = (HashMap::<_, [usize; 2]>::new(), HashMap::new());
+        for line in all {
+            let [old, new] = seen.entry(line.text.trim()).or_default();
+            twins.insert((line.old, line.new), if line.new.is_some() { *new } else { *old });
+            (*old, *new) = (*old + usize::from(line.old.is_some()), *new + usize::from(line.new.is_some()));
+        }
+        for line in &mut self.lines {
+            line.twins = twins.get(&(line.old, line.new)).copied().unwrap_or_default();
+        }
     }
 
     pub(crate) fn index(&self, side: Side, number: u32) -> Option<usize> {
@@ -58,10 +82,7 @@ impl File {
     /// Names a line by its text, so that the name outlasts edits elsewhere in the file.
     pub(crate) fn id(&self, index: usize) -> String {
         let own = &self.lines[index];
-        let is_twin =
-            |line: &&Line| line.new.is_some() == own.new.is_some() && line.text.trim() == own.text.trim();
-        let twins = self.lines[..index].iter().filter(is_twin).count();
-        crate::digest([self.path.as_str(), own.text.trim(), &twins.to_string()])
+        crate::digest([self.path.as_str(), own.text.trim(), &own.twins.to_string()])
     }
 }
 
@@ -120,7 +141,13 @@ pub(crate) fn parse(patch: &str) -> Vec<File> {
                 _ => continue,
             };
             let text = row[1..].trim_end_matches('\r').into();
-            file.lines.push(Line { old: in_old.then_some(*old), new: in_new.then_some(*new), hunk, text });
+            file.lines.push(Line {
+                old: in_old.then_some(*old),
+                new: in_new.then_some(*new),
+                hunk,
+                text,
+                twins: 0,
+            });
             (*old, *new) = (*old + u32::from(in_old), *new + u32::from(in_new));
         } else if let Some(name) = row.strip_prefix("rename from ") {
             file.old_path = unquote(name);

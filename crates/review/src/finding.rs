@@ -49,7 +49,7 @@ pub(crate) struct Candidate {
     priority: Priority,
     category: Category,
     /// The defect, in at most 80 characters.
-    title: String,
+    pub(crate) title: String,
     /// One paragraph: the input or state that brings it about, and what then goes wrong.
     body: String,
     /// How to mend it, in a sentence. May be empty.
@@ -81,6 +81,14 @@ pub(crate) struct Known {
 }
 
 impl Candidate {
+    /// For one whose number is wrong, though its quote is one whole line that no other reads like.
+    pub(crate) fn moved(&self, file: Option<&File>) -> Option<Finding> {
+        let quote = one_line(self.quote.trim().lines().next()?);
+        let alike = file?.lines.iter().filter(|line| one_line(&line.text) == quote);
+        let [line] = Vec::from_iter(alike.filter_map(|line| line.number(self.side)))[..] else { return None };
+        Self { line, end_line: line, ..self.clone() }.place(file).ok()
+    }
+
     /// The finding, or for the model why it is none.
     pub(crate) fn place(&self, file: Option<&File>) -> Result<Finding, String> {
         let Self { path, side, line, end_line, .. } = self;
@@ -199,6 +207,6 @@ fn are_alike(one: &str, other: &str) -> bool {
 }
 
 fn clip(text: &str, most: usize) -> String {
-    let text = one_line(&text.replace(char::is_control, " "));
+    let text = one_line(text);
     if text.chars().count() <= most { text } else { text.chars().take(most - 1).chain(['…']).collect() }
 }

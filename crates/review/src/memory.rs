@@ -29,7 +29,9 @@ impl Memory {
     /// A file is unreadable or too large.
     pub async fn read(git: &Git, commit: Option<&str>, security: bool) -> Result<Self> {
         let mut memory = Self::default();
-        for name in RULES.iter().chain(THREAT_MODELS.iter().filter(|_| security)) {
+        // Otherwise a reviewer's session has it from the checkout.
+        let guide = commit.map(|_| &"AGENTS.md");
+        for name in RULES.iter().chain(THREAT_MODELS.iter().filter(|_| security)).chain(guide) {
             let path = git.dir().join(name);
             let text = match commit {
                 Some(commit) => match git.run(&["cat-file", "blob", &format!("{commit}:{name}")]).await {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::path::Path;
 
-use drover_flow::{Activity, Crew, Flow, Halt, Leash, Result, Role};
+use drover_flow::{Activity, Crew, Flow, Halt, Leash, READING_TOOLS, Result, Role};
 use drover_protocol::{Autonomy, Call, Effort};
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
@@ -25,8 +25,8 @@ const SIDE_BY_SIDE: usize = 4;
 const MOST_TURNS: u32 = 60;
 /// How many lines on each side of a candidate its refuter is shown.
 const AROUND: usize = 40;
-/// Code under review may be a stranger's, so no reviewer runs a command or reaches the network.
-const TOOLS: [&str; 4] = ["Read", "Grep", "Glob", "LS"];
+/// A shorter one must be a whole line.
+const SHORTEST_QUOTE: usize = 8;
 
 pub struct Review<'a> {
     pub change: &'a Change,
@@ -36,6 +36,8 @@ pub struct Review<'a> {
     pub focus: &'a str,
     pub model: Option<String>,
     pub effort: Option<Effort>,
+    /// For the reviewers' sessions.
+    pub tags: Vec<String>,
     pub tell: &'a dyn Fn(String),
 }
 
@@ -262,9 +264,11 @@ impl Bench<'_> {
         notes.retain(|note| file(&note.path).is_some());
         let (mut findings, mut invented) = (Vec::new(), Vec::new());
         for candidate in said {
-            candidate
-                .place(file(&candidate.path))
-                .map_or_else(|why| invented.push(why), |it| findings.push(it));
+            let file = file(&candidate.path);
+            match candidate.place(file).or_else(|why| candidate.moved(file).ok_or(why)) {
+                Ok(finding) => findings.push(finding),
+                Err(why) => invented.push(one_line(&format!("{why}: {:.80}", candidate.title))),
+            }
         }
         Ok(Found { notes, findings, invented })
     }
@@ -294,11 +298,16 @@ impl Bench<'_> {
                 .flat_map(|file| &file.lines)
                 .map(|line| &line.text)
                 .chain(&text);
-            match !wanted.is_empty() && shown.any(|text| one_line(text).contains(&wanted)) {
+            let holds = |text: &String| match wanted.len() {
+                0 => false,
+                1..SHORTEST_QUOTE => text.lines().any(|line| one_line(line) == wanted),
+                _ => one_line(text).contains(&wanted),
+            };
+            match shown.any(holds) {
                 true => Ok(()),
-                false => {
-                    Err(Halt::Unanswered(format!("the repository has no file {path} that reads {quote:?}.")))
-                }
+                false => Err(Halt::Unanswered(format!(
+                    "the repository has no file {path} with a line that reads {quote:?}."
+                ))),
             }
         };
         self.ask(REFUTER, &prompt, leash, accept).await
@@ -322,11 +331,12 @@ impl Bench<'_> {
         }
         let mut role = Role::new(self.dir, &self.review.brief(job));
         (role.options.model, role.options.effort) = (self.review.model.clone(), self.review.effort);
+        (role.title, role.options.tags) = ("review".into(), self.review.tags.clone());
         role.options.autonomy = Some(Autonomy::Off);
-        role.options.restrict_tools = Some(TOOLS.map(String::from).into());
+        role.options.restrict_tools = Some(READING_TOOLS.map(String::from).into());
         let mut agent = self.crew.hire(role, leash).await?;
         agent.max_turns = Some(MOST_TURNS);
-        let answer = agent.ask(prompt, accept).await;
+        let answer = agent.ask(&(self.review.change.about() + prompt), accept).await;
         agent.dismiss().await;
         answer
     }

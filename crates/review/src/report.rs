@@ -57,14 +57,23 @@ impl Report {
     pub fn of(change: &Change) -> Self {
         let files = change.files.iter().map(|file| Account {
             path: file.path.clone(),
-            state: State::Skipped,
+            state: if change.hides(file) { State::Failed } else { State::Skipped },
             note: file.skipped.unwrap_or_default().into(),
         });
         let (base, head) = (change.base.clone(), change.head.clone());
         Self { base, head, findings: Vec::new(), dropped: Vec::new(), files: files.collect(), cost_usd: 0.0 }
     }
 
-    /// No model failed to give an answer.
+    /// All that a model wrote.
+    pub fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        let (reasons, dropped): (Vec<_>, Vec<_>) =
+            self.dropped.iter_mut().map(|it| (&mut it.reason, it.finding.as_mut())).unzip();
+        let findings = self.findings.iter_mut().chain(dropped.into_iter().flatten());
+        let notes = self.files.iter_mut().map(|file| &mut file.note);
+        findings.flat_map(|it| [&mut it.title, &mut it.body, &mut it.fix]).chain(reasons).chain(notes)
+    }
+
+    /// No file has failed.
     pub fn is_complete(&self) -> bool {
         self.count(State::Failed) == 0
     }

@@ -1,8 +1,9 @@
 //! A demonstration: a model writes its steps once, and they are played on the base and the candidate without it.
 
-use std::fmt;
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::{fmt, fs};
 
 use drover_flow::{Git, Halt, Leash, Result, Tree};
 use drover_protocol::{Call, CallInput, Outcome};
@@ -71,9 +72,9 @@ pub struct Demo {
 /// The code on the two sides.
 pub struct Sides {
     pub base: String,
-    /// A commit of the checkout's tracked files.
-    candidate: String,
-    untracked: Vec<String>,
+    head: String,
+    /// The paths at which the candidate differs from that.
+    uncommitted: BTreeSet<String>,
     checkout: Git,
 }
 
@@ -87,32 +88,55 @@ impl Sides {
         let base = match base {
             Some(name) => git.run(&["merge-base", &git.commit(name).await?, &head]).await?,
             None if git.is_dirty().await? => head.clone(),
-            None => git.commit("HEAD^").await?,
+            None => git.commit("HEAD^").await.map_err(|_| {
+                Halt::broken(
+                    "there is no change to show: nothing is uncommitted, and this clone has one commit",
+                )
+            })?,
         };
-        // `stash create` fails on a file that was touched and is the same.
-        git.holds(&["update-index", "-q", "--refresh"]).await?;
-        let stash = git.run(&["stash", "create"]).await?;
-        let untracked = git.run(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
-        let untracked = untracked.split_terminator('\0').map(String::from).collect();
-        Ok(Self {
-            base,
-            candidate: if stash.is_empty() { head } else { stash },
-            untracked,
-            checkout: git.clone(),
-        })
+        let diff = [
+            "--no-optional-locks",
+            "diff",
+            "--name-only",
+            "-z",
+            "--no-renames",
+            "--ignore-submodules",
+            "HEAD",
+        ];
+        let names =
+            git.run(&diff).await? + &git.run(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
+        let uncommitted = names.split_terminator('\0').map(String::from).collect();
+        Ok(Self { base, head, uncommitted, checkout: git.clone() })
     }
 
     /// # Errors
     /// Git fails, or a file cannot be copied.
     pub async fn lay_out_candidate(&self, tree: &Tree) -> Result<()> {
-        tree.reset(&self.candidate).await?;
-        for name in &self.untracked {
-            let (from, to) = (self.checkout.dir().join(name), tree.path().join(name));
-            if from.symlink_metadata().is_ok_and(|found| found.is_file()) {
-                let copied = std::fs::create_dir_all(to.parent().unwrap_or(&to))
-                    .and_then(|()| std::fs::copy(&from, &to));
-                copied.map_err(Halt::at(&from))?;
-            }
+        tree.reset(&self.head).await?;
+        // All go first, so that nothing is written through a link.
+        let root = tree.path().canonicalize().map_err(Halt::at(tree.path()))?;
+        let is_direct =
+            |path: &PathBuf| path.parent().is_some_and(|it| it.canonicalize().is_ok_and(|real| real == it));
+        self.uncommitted
+            .iter()
+            .map(|name| root.join(name))
+            .filter(is_direct)
+            .for_each(|path| drop(fs::remove_file(path)));
+        for name in &self.uncommitted {
+            let (from, to) = (self.checkout.dir().join(name), root.join(name));
+            let Some(found) = from.symlink_metadata().ok().filter(|it| it.is_file() || it.is_symlink())
+            else {
+                continue;
+            };
+            let copy = || {
+                let _ = fs::remove_dir_all(&to);
+                fs::create_dir_all(to.parent().unwrap_or(&to))?;
+                match found.is_symlink() {
+                    true => std::os::unix::fs::symlink(fs::read_link(&from)?, &to),
+                    false => fs::copy(&from, &to).map(drop),
+                }
+            };
+            copy().map_err(Halt::at(&from))?;
         }
         // With a label, the next reset keeps what was built.
         tree.set_label("candidate")

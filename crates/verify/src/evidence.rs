@@ -1,12 +1,12 @@
 //! Reads from a session's log what its programs showed, and finds a quote there.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use drover_engine::{DISPATCHER, Store};
 use drover_flow::{Halt, Result};
-use drover_protocol::{CallInput, Event, Outcome};
+use drover_protocol::{CallInput, Event, Outcome, Version};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,6 +16,11 @@ use crate::one_line;
 const WITNESSES: [&str; 4] = ["Terminal", "Browser", "Execute", "Job"];
 /// These parameters only look for text, and put none anywhere.
 const SEEKING: [&str; 4] = ["action", "wait_for", "target", "selector"];
+/// How the lines start that drover adds to a result, other than an exit code.
+const OWN_WORDS: [&str; 5] =
+    ["[No output]", "[Running.", "[What you waited for", "[It has ended", "Started job-"];
+/// They print only what they are given, so their patterns put no words anywhere.
+const FILTERS: [&str; 4] = ["grep", "egrep", "fgrep", "rg"];
 
 /// One call that ran.
 #[derive(Debug)]
@@ -70,11 +75,26 @@ pub(crate) fn read(store: &Store, session: &str) -> Result<Vec<Record>> {
     read.map(|_| records).map_err(Halt::broken)
 }
 
+/// The files that were there and that its calls changed, even if they were changed back. Ignored files are not watched.
+pub(crate) fn changed(store: &Store, session: &str) -> Result<Vec<PathBuf>> {
+    let mut was_there = BTreeMap::new();
+    let read = store.find(session).map_err(Halt::broken)?.read(|entry| {
+        if let Event::Changed { changes, .. } = entry.event {
+            for change in changes {
+                let is_file = !matches!(change.before, Version::Absent | Version::Folder { .. });
+                was_there.entry(change.path).or_insert(is_file);
+            }
+        }
+        ControlFlow::Continue(())
+    });
+    read.map_err(Halt::broken)?;
+    Ok(was_there.into_iter().filter_map(|(path, was_there)| was_there.then_some(path)).collect())
+}
+
 /// The first record that shows `quote`, unless the model had itself put those words in by then.
 pub(crate) fn cite(records: &[Record], quote: &str) -> std::result::Result<Citation, String> {
     let wanted = one_line(quote);
-    let found =
-        records.iter().position(|record| !wanted.is_empty() && one_line(&record.shown).contains(&wanted));
+    let found = records.iter().position(|record| !wanted.is_empty() && record.shows(&wanted));
     let index = found.ok_or_else(|| {
         format!("no program that you ran showed {quote:?}. Copy what one did show, or try it now.")
     })?;
@@ -102,6 +122,17 @@ pub(crate) fn save(records: &[Record], folder: &Path) -> Result<()> {
 }
 
 impl Record {
+    /// As whole words of the program's.
+    fn shows(&self, wanted: &str) -> bool {
+        let lines = self.shown.lines().filter(|line| !OWN_WORDS.iter().any(|own| line.starts_with(own)));
+        let (shown, is_letter) =
+            (one_line(&Vec::from_iter(lines).join(" ")), |c: char| c.is_ascii_alphanumeric());
+        let joins = |left: &str, right: &str| left.ends_with(is_letter) && right.starts_with(is_letter);
+        shown
+            .match_indices(wanted)
+            .any(|(at, _)| !joins(&shown[..at], wanted) && !joins(wanted, &shown[at + wanted.len()..]))
+    }
+
     fn call(&self) -> String {
         format!("{} {}", self.tool, self.arguments)
     }
@@ -113,7 +144,12 @@ fn file(index: usize, extension: &str) -> String {
 
 fn puts_in(arguments: &Value, words: &str) -> bool {
     match arguments {
-        Value::String(text) => one_line(text).contains(words),
+        Value::String(text) => {
+            let is_filter =
+                |part: &&str| part.split_whitespace().next().is_some_and(|it| FILTERS.contains(&it));
+            let parts = text.split_inclusive(['|', ';', '&', '\n']);
+            one_line(&String::from_iter(parts.filter(|part| !is_filter(part)))).contains(words)
+        }
         Value::Array(items) => items.iter().any(|item| puts_in(item, words)),
         Value::Object(fields) => {
             fields.iter().any(|(name, value)| !SEEKING.contains(&name.as_str()) && puts_in(value, words))

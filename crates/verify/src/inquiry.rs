@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use drover_flow::{Leash, Result};
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::{self, Citation, Record};
 use crate::{Bench, one_line, state, table};
 
-const TAMPERED: &str = "Tracked files changed while it was tried, so this is not about the code as it was.";
+const NAMED_FILES: usize = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -87,10 +88,9 @@ impl Bench<'_> {
             };
             let asking = (include_str!("prompts/verifier.md"), &*format!("# The claim\n\n{claim}"));
             let (Answer { mut observed, quotes, mut verdict }, records) =
-                self.ask((&name, leash), asking, accept).await?;
-            evidence::save(&records, self.folder)?;
-            if state(&self.role.dir).await != before {
-                (verdict, observed) = (Verdict::Inconclusive, format!("{TAMPERED} {observed}"));
+                self.inquire((&name, leash), asking, accept).await?;
+            if let Some(warning) = self.tampering(&name, &before).await? {
+                (verdict, observed) = (Verdict::Inconclusive, format!("{warning} {observed}"));
             }
             let evidence = citations(&records, &quotes, false).unwrap_or_default();
             Ok(Verification { claim: claim.into(), verdict, observed, evidence, folder: self.folder.into() })
@@ -125,16 +125,14 @@ impl Bench<'_> {
                 })
             };
             let (answers, records) =
-                self.ask((&name, leash), (include_str!("prompts/tester.md"), &prompt), accept).await?;
-            evidence::save(&records, self.folder)?;
-            let is_tampered = state(&self.role.dir).await != before;
+                self.inquire((&name, leash), (include_str!("prompts/tester.md"), &prompt), accept).await?;
+            let warning = self.tampering(&name, &before).await?;
             let step = |(index, answer): (usize, StepAnswer)| Step {
                 step: steps.get(index).cloned().unwrap_or(answer.step),
-                result: if is_tampered { Mark::Blocked } else { answer.result },
-                observed: if is_tampered {
-                    format!("{TAMPERED} {}", answer.observed)
-                } else {
-                    answer.observed
+                result: if warning.is_some() { Mark::Blocked } else { answer.result },
+                observed: match &warning {
+                    Some(warning) => format!("{warning} {}", answer.observed),
+                    None => answer.observed,
                 },
                 evidence: citations(&records, &answer.quotes, false).unwrap_or_default(),
             };
@@ -144,6 +142,38 @@ impl Bench<'_> {
             })
         };
         self.flow.step(&name, work).await
+    }
+
+    /// Saves the evidence, whether or not an answer comes.
+    async fn inquire<T: DeserializeOwned + JsonSchema>(
+        &self,
+        (step, leash): (&str, Leash<'_>),
+        asking: (&str, &str),
+        accept: impl Fn(&T, &[Record]) -> std::result::Result<(), String>,
+    ) -> Result<(T, Vec<Record>)> {
+        let asked = self.ask((step, leash), asking, accept).await;
+        if let Some(session) = self.flow.session(step) {
+            evidence::save(&evidence::read(self.store, &session)?, self.folder)?;
+        }
+        if asked.is_err() && self.folder.is_dir() {
+            (self.tell)(&format!("All that was recorded is in {}", self.folder.display()));
+        }
+        asked
+    }
+
+    /// Says so if the user's files were changed meanwhile. `before` is their state at the start.
+    async fn tampering(&self, step: &str, before: &str) -> Result<Option<String>> {
+        let session = self.flow.session(step).unwrap_or_default();
+        let changed = evidence::changed(self.store, &session)?;
+        let near = |path: &PathBuf| path.strip_prefix(&self.role.dir).unwrap_or(path).display().to_string();
+        let named = Vec::from_iter(changed.iter().take(NAMED_FILES).map(near)).join(", ");
+        let start = "Files changed while it was tried, so this is not about the code as it was.";
+        Ok(match changed.len() {
+            0 => (state(&self.role.dir).await != before).then(|| start.into()),
+            count => Some(format!(
+                "{start} Its commands changed {count}: {named}. `drover session rewind {session} --turn 1 --files-only` puts them back."
+            )),
+        })
     }
 }
 

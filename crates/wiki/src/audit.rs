@@ -11,6 +11,7 @@ use crate::{FOLDER, survey};
 
 /// With those of the languages, the endings that make a bare name a file's.
 const ENDINGS: [&str; 10] = ["md", "json", "toml", "yaml", "yml", "txt", "xml", "lock", "html", "css"];
+const ACTIVE: [&str; 7] = ["href", "src", "<script", "<meta", "<style", "<object", "<form"];
 
 /// The wiki's pages, each with its anchors. One that is yet to be written has none.
 pub(crate) type Anchors = BTreeMap<String, Vec<String>>;
@@ -39,14 +40,16 @@ impl Auditor<'_> {
                 Event::Text(prose) if !example.contains(&range.start) => self.prose(&prose),
                 // It could hold a link that nothing here reads, or a picture that a reader's browser would fetch.
                 Event::Html(tag) | Event::InlineHtml(tag)
-                    if ["href", "src"].iter().any(|it| tag.to_lowercase().contains(it)) =>
+                    if ACTIVE.iter().any(|it| tag.to_lowercase().contains(it)) =>
                 {
-                    Some("links and pictures must be Markdown, not HTML".into())
+                    Some("links and pictures must be Markdown, and HTML may not run or load anything".into())
                 }
                 _ => None,
             };
             faults.extend(fault.map(|fault| (range.start, fault)));
         }
+        let control = text.find(|c: char| c.is_control() && !c.is_ascii_whitespace());
+        faults.extend(control.map(|at| (at, "it has a control character".into())));
         for (start, source) in markdown::mermaid(text) {
             let found = match Diagram::parse(&source) {
                 Ok(diagram) => diagram
@@ -121,7 +124,7 @@ impl Auditor<'_> {
             return self.path(name, place).map(|why| format!("`{span}` {why}"));
         }
         // Of a call or a declaration, only the name is the repository's.
-        let name = span.split(['(', '<']).next().unwrap_or_default().trim_end_matches(['!', '?']);
+        let name = span.split(['(', '<', '[']).next().unwrap_or_default().trim_end_matches(['!', '?']);
         let name =
             ["fn ", "def ", "func ", "class ", "struct ", "enum ", "trait ", "interface ", "function "]
                 .iter()
@@ -191,7 +194,10 @@ fn is_code(word: &str) -> bool {
         .as_bytes()
         .windows(3)
         .any(|it| it[0].is_ascii_lowercase() && it[1].is_ascii_uppercase() && it[2].is_ascii_lowercase());
-    has_hump || word.contains(['_', '(']) || word.contains("::") || (is_path(word) && word.contains('.'))
+    has_hump && !word.ends_with("Script")
+        || word.contains(['_', '('])
+        || word.contains("::")
+        || (is_path(word) && word.contains('.'))
 }
 
 #[cfg(test)]
@@ -218,7 +224,7 @@ mod tests {
             "`DiskStore`, `DiskStore::save()`, `disk::DiskStore`, `net.connect(host)`, `fn save`, `--dry-run`, `cargo test`, `404`, `2/3`, `~/.store/items`",
             "[a](../b/index.md#the-store) [b](#top) [c](/src/net.py#L1) [d](../../src/store) <https://docs.test/a#x> and/or Node.js",
             "```sh\ncat made/up.rs\n```",
-            "```mermaid\ngraph TD\nA[\"DiskStore in disk.rs\"] -->|read/write| B[The user]\n```",
+            "```mermaid\ngraph TD\nA[\"DiskStore in disk.rs\"] -->|read/write| B[The JavaScript user]\n```",
         ] {
             assert_eq!(faults(sound), [], "{sound}");
         }
@@ -246,6 +252,9 @@ mod tests {
             "![a](https://elsewhere.test/a.png)",
             "At https://elsewhere.test.",
             "<img SRC=x>",
+            "<script>go()</script>",
+            "`Basket[int]`",
+            "\u{1b}[2J",
             "[a]\n\n[a]: two.md",
             "```mermaid\ngraph TD\nA --> CacheStore\n```",
             "```mermaid\ngraph TD\nA -> B\n```",

@@ -9,6 +9,7 @@ mod markdown;
 mod meta;
 mod plan;
 mod push;
+mod secrets;
 mod shelf;
 mod standing;
 mod survey;

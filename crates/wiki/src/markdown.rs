@@ -10,22 +10,31 @@ pub(crate) fn events(text: &str) -> impl Iterator<Item = (Event<'_>, Range<usize
     Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).into_offset_iter()
 }
 
-/// Each paragraph, heading, list, table and so on, with a digest that wrapping it again does not change.
+/// Each paragraph, heading, list, table and so on, with a digest of its words, which a formatter does not change.
 pub(crate) fn blocks(text: &str) -> Vec<(Range<usize>, String)> {
-    let (mut ranges, mut end) = (Vec::new(), 0);
-    for (_, range) in events(text) {
+    let (mut blocks, mut end) = (Vec::<(Range<usize>, String)>::new(), 0);
+    for (event, range) in events(text) {
         if range.start >= end {
             // The definitions of links give no events.
-            ranges.extend([end..range.start, range.clone()]);
+            blocks
+                .extend([(end..range.start, text[end..range.start].into()), (range.clone(), String::new())]);
             end = range.end;
         }
+        let words = match event {
+            Event::Text(words) | Event::Code(words) | Event::Html(words) | Event::InlineHtml(words) => words,
+            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => dest_url,
+            _ => continue,
+        };
+        if let Some((_, own)) = blocks.last_mut() {
+            own.push_str(&words);
+        }
     }
-    ranges.push(end..text.len());
-    let named = |range: Range<usize>| {
-        let words: String = text[range.clone()].split_whitespace().collect();
+    blocks.push((end..text.len(), text[end..].into()));
+    let named = |(range, words): (Range<usize>, String)| {
+        let words: String = words.split_whitespace().collect();
         (!words.is_empty()).then(|| (range, digest(&words)))
     };
-    ranges.into_iter().filter_map(named).collect()
+    blocks.into_iter().filter_map(named).collect()
 }
 
 pub(crate) fn headings(text: &str) -> Vec<String> {

@@ -5,19 +5,33 @@ use std::fs;
 use std::path::Path;
 
 use drover_flow::{Git, Halt, Result};
+use drover_shield::Mask;
 use pulldown_cmark::{Event, Parser, Tag};
 
 use crate::markdown::{self, Target};
-use crate::{FOLDER, FRONT_PAGE, Page, Shelf, picture};
+use crate::secrets::Sentry;
+use crate::{FOLDER, FRONT_PAGE, Page, Shelf, picture, some_of};
 
 /// Says what came of it. The wiki's history keeps what is replaced.
 ///
 /// # Errors
-/// There are no pages, or the wiki cannot be cloned or pushed to.
-pub async fn push(root: &Path, remote: Option<String>) -> Result<String> {
-    let (git, Shelf { pages }) = (Git::new(root), Shelf::read(root, &|_| true));
+/// There are no pages, one holds a secret, or the wiki cannot be cloned or pushed to.
+pub async fn push(root: &Path, remote: Option<String>, keys: Mask) -> Result<String> {
+    let (git, Shelf { mut pages }) = (Git::new(root), Shelf::read(root, &|_| true));
     if pages.is_empty() {
         return Err(Halt::Broken(format!("{FOLDER}/ has no pages. Run `drover wiki`")));
+    }
+    // A page that git ignores is private, unless the whole wiki is kept out of the repository.
+    let ignored = git.run(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", FOLDER]).await?;
+    let is_ignored = |page: &Page| ignored.split('\0').any(|it| it == format!("{FOLDER}/{}", page.path));
+    if !pages.iter().all(is_ignored) {
+        pages.retain(|page| !is_ignored(page));
+    }
+    let sentry = Sentry::new(root, keys)?;
+    if let Some((page, (_, fault))) =
+        pages.iter().find_map(|it| Some((it, sentry.faults(&it.path, &it.text).pop()?)))
+    {
+        return Err(Halt::Broken(format!("nothing is pushed. In {FOLDER}/{}, {fault}", page.path)));
     }
     let origin = git.run(&["config", "--get", "remote.origin.url"]).await.ok();
     let remote =
@@ -69,9 +83,16 @@ pub async fn push(root: &Path, remote: Option<String>) -> Result<String> {
             wiki.run(&["config", "--", key, &value]).await?;
         }
     }
+    let gone =
+        wiki.run(&["diff", "--cached", "--name-only", "-z", "--no-renames", "--diff-filter=D"]).await?;
     wiki.run(&["commit", "--quiet", "-m", &format!("Describe {commit}")]).await?;
     wiki.run(&["push", "--quiet", "origin", "HEAD"]).await?;
-    Ok(format!("Pushed {} pages.", pages.len()))
+    let mut news = format!("Pushed {} pages.", pages.len());
+    if !gone.is_empty() {
+        let named = some_of(&Vec::from_iter(gone.split_terminator('\0')), 20);
+        news += &format!(" These are now only in the wiki's history: {named}.");
+    }
+    Ok(news)
 }
 
 fn name(path: &str) -> String {

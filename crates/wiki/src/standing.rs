@@ -4,12 +4,14 @@ use std::ops::Range;
 use std::path::Path;
 
 use drover_flow::{Git, Halt, Result};
+use drover_shield::Mask;
 use serde::Serialize;
 
 use crate::audit::{Anchors, Auditor};
 use crate::code::Code;
 use crate::meta::{self, Meta, Written};
 use crate::plan::Entry;
+use crate::secrets::Sentry;
 use crate::{FOLDER, NUMBERS, Shelf, markdown, some_of};
 
 /// A wiki and its repository, as they were when it was opened.
@@ -18,6 +20,7 @@ pub struct Writing {
     pub(crate) code: Code,
     pub(crate) meta: Meta,
     pub(crate) shelf: Shelf,
+    sentry: Sentry,
 }
 
 #[derive(Debug, Serialize)]
@@ -30,9 +33,11 @@ pub struct Finding {
 }
 
 impl Writing {
+    /// No page may hold one of the `keys`.
+    ///
     /// # Errors
     /// `root` is no git repository, or the wiki's record cannot be used.
-    pub async fn open(root: &Path) -> Result<Self> {
+    pub async fn open(root: &Path, keys: Mask) -> Result<Self> {
         if !root.join(".git").exists() {
             return Err(Halt::Broken(format!("{} is not a git repository. Run `git init`", root.display())));
         }
@@ -41,7 +46,7 @@ impl Writing {
         if code.files.is_empty() {
             return Err(Halt::broken("the repository has no files to write about"));
         }
-        Ok(Self { git, code, meta, shelf })
+        Ok(Self { git, code, meta, shelf, sentry: Sentry::new(root, keys)? })
     }
 
     pub fn findings(&self) -> Vec<Finding> {
@@ -110,7 +115,8 @@ impl Writing {
         counts: impl Fn(usize) -> bool,
     ) -> Vec<String> {
         let mut faults = Vec::new();
-        for (at, fault) in (Auditor { code: &self.code, pages }).faults(path, text) {
+        let found = Auditor { code: &self.code, pages }.faults(path, text);
+        for (at, fault) in self.sentry.faults(path, text).into_iter().chain(found) {
             if counts(at) && !faults.contains(&fault) {
                 faults.push(fault);
             }

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use drover_flow::{Crew, Flow, Halt, Leash, Result, Role};
+use drover_flow::{Crew, Flow, Halt, Leash, READING_TOOLS, Result, Role};
 use drover_protocol::Autonomy;
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::audit::Anchors;
+use crate::code::is_within;
 use crate::meta::{self, Meta, Written};
 use crate::plan::{Entry, Plan};
 use crate::{FOLDER, LARGEST_PAGE, NUMBERS, Shelf, TOUR, Writing, digest, markdown, plain, some_of, survey};
@@ -62,6 +63,7 @@ impl Desk<'_> {
         let mut role = self.role.clone();
         (role.options.autonomy, role.options.append_system_prompt) =
             (Some(Autonomy::Off), Some(brief.into()));
+        role.options.restrict_tools = Some(READING_TOOLS.map(String::from).into());
         let accept = async |answer: &T, _: &[_]| match &faults(answer)[..] {
             [] => Ok(()),
             faults => Err(Halt::Unanswered(faults[..faults.len().min(SHOWN_FAULTS)].join("; "))),
@@ -113,6 +115,13 @@ impl Writing {
                 match draft.and_then(|text| self.put(&mut record, &entry.path, &text, self.basis(entry))) {
                     Ok(()) => {
                         (desk.tell)(&format!("Wrote {} (${:.2} so far)", entry.path, desk.flow.cost_usd()));
+                        let kept =
+                            self.peoples(&entry.path, self.text(&entry.path).unwrap_or_default()).len();
+                        if kept > 0 {
+                            (desk.tell)(&format!(
+                                "  It keeps {kept} block(s) that people wrote. See that they are still true"
+                            ));
+                        }
                         written.insert(&entry.path);
                     }
                     Err(Halt::Unanswered(why)) => {
@@ -124,6 +133,17 @@ impl Writing {
             }
             drop(drafts);
             (self.meta, self.shelf) = (record, Shelf::read(self.git.dir(), &|_| true));
+        }
+        let untracked = self.git.run(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
+        let sources = Vec::from_iter(plan.pages.iter().flat_map(|page| &page.sources));
+        let is_source =
+            |path: &&str| self.code.files.contains_key(*path) && sources.iter().any(|it| is_within(path, it));
+        let untracked = Vec::from_iter(untracked.split('\0').filter(is_source));
+        if !untracked.is_empty() {
+            let named = some_of(&untracked, 5);
+            (desk.tell)(&format!(
+                "warning: pages rest on files that git does not track, and are stale without them: {named}"
+            ));
         }
         match failed.is_empty() {
             true => Ok((written.len(), self.shelf.pages.len())),
@@ -243,10 +263,12 @@ impl Writing {
             let lost = lost.map(|(range, _)| {
                 format!("a person's words are missing or changed: {}", old[range.clone()].trim())
             });
-            lost.chain(
-                self.faults(path, text, anchors, |at| !kept.iter().any(|(range, _)| range.contains(&at))),
-            )
-            .collect()
+            let mut faults =
+                self.faults(path, text, anchors, |at| !kept.iter().any(|(range, _)| range.contains(&at)));
+            if faults.iter().any(|fault| fault.contains('`')) {
+                faults.push("a word that is not the repository's own may stay, without its backticks".into());
+            }
+            lost.chain(faults).collect()
         };
         let basis = serde_json::json!(self.basis(entry)).to_string();
         let draft: Draft = desk.ask((&system, &prompt, &basis), faults).await?;

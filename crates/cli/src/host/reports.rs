@@ -22,6 +22,7 @@ use crate::doctor;
 use crate::exit::Failure;
 use crate::place::Place;
 use crate::plugin::shop::{Item, Scope, Shop};
+use crate::session::conversations;
 
 const MOST_SESSIONS: usize = 200;
 /// How many sessions the history of prompts reaches back, and how many prompts it holds.
@@ -61,7 +62,7 @@ pub(super) async fn answer(
     Ok(match query {
         Query::Sessions => {
             let outlines = move || {
-                store.list(Some(workspace.dir())).iter().take(MOST_SESSIONS).map(Stored::outline).collect()
+                conversations(&store, workspace.dir()).take(MOST_SESSIONS).map(|it| it.outline()).collect()
             };
             Report::Sessions(aside(outlines).await?)
         }
@@ -118,6 +119,7 @@ pub(super) async fn answer(
         }
         Query::Missions => Report::Missions(aside(move || crate::mission::of(workspace.root())).await??),
         Query::Readiness { focus } => {
+            drover_readiness::check_focus(&focus).map_err(Failure::usage)?;
             let report = crate::readiness::score(&place).await?;
             Report::Readiness { text: report.lines().join("\n"), remedy: report.remedy(&focus) }
         }
@@ -196,8 +198,8 @@ fn obstacle(step: &PlannedStep) -> Option<String> {
 
 /// Each once, at its latest place.
 fn prompts(store: &Store, dir: &Path) -> Vec<String> {
-    let (sessions, mut seen) = (store.list(Some(dir)), HashSet::new());
-    let newest_first = sessions.iter().take(HISTORY.0).flat_map(|stored| stored.prompts().into_iter().rev());
+    let (sessions, mut seen) = (conversations(store, dir), HashSet::new());
+    let newest_first = sessions.take(HISTORY.0).flat_map(|stored| stored.prompts().into_iter().rev());
     let mut prompts: Vec<_> = newest_first.filter(|text| seen.insert(text.clone())).take(HISTORY.1).collect();
     prompts.reverse();
     prompts

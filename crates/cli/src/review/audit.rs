@@ -85,7 +85,7 @@ pub(super) async fn start(
             let message = match stored.view() {
                 view if view.state == MissionState::Cancelled => "the audit was cancelled".into(),
                 view => format!(
-                    "the audit is paused: {}. Run it again, or `drover mission resume {}`",
+                    "the audit is paused: {}. Go on with the same command, or `drover mission resume {}`",
                     view.reason, view.id
                 ),
             };
@@ -129,7 +129,7 @@ impl<'a> Audit<'a> {
 
     fn review(&self) -> Review<'_> {
         let (Self { change, memory, focus, .. }, Casting { model, effort }) = (self, self.reader.clone());
-        Review { change, memory, security: true, focus, model, effort, tell: &drop }
+        Review { change, memory, security: true, focus, model, effort, tags: Vec::new(), tell: &drop }
     }
 
     fn plan(&self) -> Result<Plan, Failure> {

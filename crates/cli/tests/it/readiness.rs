@@ -100,6 +100,7 @@ fn the_level_gates_ci_and_a_secret_or_a_link_out_is_not_quoted() {
     let low = project.drover(&["readiness", "--min-level", "2"]).exits(1);
     assert_has(&low.stderr, "level 1, below 2");
     assert_has(&low.stdout, "a formatter that is configured or run (formatter)");
+    assert_has(&low.stdout, "%  Style & Validation");
     project.write("rustfmt.toml", "");
     project.write(".gitignore", "target\n");
     assert_has(&project.drover(&["readiness", "--min-level", "2"]).exits(0).stdout, "level 2 of 5");
@@ -177,6 +178,7 @@ fn a_fix_is_scored_again_and_not_believed() {
     let project = with(&LIBRARY);
     let fix = |focus| project.drover(&["readiness", "fix", focus, "--auto", "low", "-m", &project.model]);
     assert_has(&project.drover(&["readiness", "fix"]).exits(2).stderr, "--auto low");
+    assert_has(&fix("tesing").exits(2).stderr, "Testing");
     let template =
         Step::call("Create", json!({"file_path": "PULL_REQUEST_TEMPLATE.md", "content": "Why?\n"}));
     project.server.push([template, Step::text("All are mended.")]);
@@ -241,7 +243,7 @@ fn a_word_counts_only_where_it_means_the_thing() {
                 ),
                 ("docs_src/first.py", "app = FastAPI()\n"),
                 ("requirements-docs.txt", "mkdocs==1.0\n"),
-                ("a/encode.py", "from pydantic import SecretStr\n"),
+                ("a/encode.py", "from pydantic import SecretStr\nkind = 'redacted_thinking'\n"),
                 ("tests/data/main.tf", ""),
             ],
             &[
@@ -285,6 +287,7 @@ fn a_word_counts_only_where_it_means_the_thing() {
                     "package.json",
                     r#"{"dependencies": {}, "devDependencies": {"undici": "6", "borp": "1", "@a/pre-commit": "^2"}}"#,
                 ),
+                ("ci/requirements.in", "requests\n"),
                 ("eslint.config.js", "module.exports = require('neostandard')()\n"),
                 ("README.md", "    $ npm install\n"),
             ],

@@ -160,3 +160,62 @@ fn the_command_reference_is_current() {
     }
     assert_current("docs/cli.md", &page);
 }
+
+/// Each file with one of these endings, by its path from the root, with its text.
+fn files(endings: &[&str]) -> Vec<(String, String)> {
+    let is_own = |name: &str| !name.starts_with('.') && !["target", "node_modules", "dist"].contains(&name);
+    let (mut folders, mut found) = (vec![PathBuf::new()], Vec::new());
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(root().join(&folder)).unwrap().map(Result::unwrap) {
+            let name = entry.file_name().into_string().unwrap();
+            let path = folder.join(&name);
+            if is_own(&name) && entry.file_type().unwrap().is_dir() {
+                folders.push(path);
+            } else if endings.iter().any(|ending| name.ends_with(ending)) {
+                found.push((path.display().to_string(), fs::read_to_string(entry.path()).unwrap()));
+            }
+        }
+    }
+    found
+}
+
+#[test]
+fn no_rust_file_has_grown_past_600_lines() {
+    let mut long = files(&[".rs"]);
+    long.retain(|(_, text)| text.lines().count() > 600);
+    assert_eq!(Vec::from_iter(long.iter().map(|(path, _)| path)), [""; 0], "split these by job");
+}
+
+#[test]
+fn the_guides_name_only_source_files_that_exist() {
+    let sources = files(&[".rs"]);
+    for guide in ["AGENTS.md", "ARCHITECTURE.md"] {
+        let text = fs::read_to_string(root().join(guide)).unwrap();
+        for name in text.split('`').filter(|span| span.ends_with(".rs")) {
+            let exists = sources.iter().any(|(path, _)| path.ends_with(&format!("/{name}")));
+            assert!(exists, "{guide} names {name}, which is gone");
+        }
+    }
+}
+
+#[test]
+fn each_crate_uses_what_it_depends_on() {
+    let metadata: Value =
+        serde_json::from_str(&cargo("metadata --no-deps --offline --format-version 1")).unwrap();
+    let (sources, mut unused) = (files(&[".rs"]), Vec::new());
+    for package in metadata["packages"].as_array().unwrap() {
+        let folder = Path::new(package["manifest_path"].as_str().unwrap()).parent().unwrap();
+        let start = format!("crates/{}/", folder.file_name().unwrap().display());
+        // One that names features may be there only to turn them on.
+        for dependency in
+            package["dependencies"].as_array().unwrap().iter().filter(|it| it["features"][0].is_null())
+        {
+            let name =
+                dependency["rename"].as_str().or(dependency["name"].as_str()).unwrap().replace('-', "_");
+            if !sources.iter().any(|(path, text)| path.starts_with(&start) && text.contains(&name)) {
+                unused.push(format!("{start}: {name}"));
+            }
+        }
+    }
+    assert_eq!(unused, [""; 0]);
+}

@@ -175,6 +175,38 @@ fn a_dismissed_finding_stays_away_when_its_line_moves_and_the_rules_reach_both_p
 }
 
 #[test]
+fn a_dismissal_hides_no_twin_of_its_line_and_a_wrong_number_loses_no_finding() {
+    let project = changed(|request| {
+        let line = if said(request).contains("+2| ") { 2 } else { 30 };
+        reviewer(request, &[candidate("p.py", line + 1, "return None", "It gives nothing")])
+    });
+    let numbers = (1..=40).map(|number| format!("x = {number}\n")).collect::<String>();
+    project.write("p.py", &numbers);
+    project.shell("git add . && git commit -qm Numbers && sed -i '2s/.*/return None/' p.py");
+    let found = |line: u32| {
+        let report = review(&project, &["--json"]).exits(0).json();
+        assert_eq!(report["findings"][0]["line"], line, "{report}");
+        report["findings"][0]["id"].as_str().unwrap().to_owned()
+    };
+    project.drover(&["review", "dismiss", &found(2), "Meant"]).exits(0);
+    project.shell("git add . && git commit -qm None && sed -i '30s/.*/return None/' p.py");
+    found(30);
+}
+
+#[test]
+fn reviewers_hear_what_the_author_says_and_are_nobodys_conversation() {
+    let project = changed(|request| reviewer(request, &[]));
+    project.exec(&["My own words"]).exits(0);
+    review(&project, &[]).exits(0);
+    project.exec(&["--continue", "More"]).exits(0);
+    assert_has(&said(&project.last_request()), "My own words");
+    assert_eq!(project.drover(&["session", "list"]).stdout.lines().count(), 1);
+    assert_eq!(project.drover(&["session", "list", "--all"]).stdout.lines().count(), 2);
+    review(&project, &["--commit", "HEAD"]).exits(0);
+    assert_has(&said(&project.last_request()), r#""commit_messages":"Mean""#);
+}
+
+#[test]
 fn an_audit_accounts_for_every_file_and_sends_none_that_is_forbidden() {
     let project = changed(|request| match request.tool_results().is_empty() {
         true => Step::call("Read", json!({"file_path": ".env"})),
@@ -251,7 +283,10 @@ fn an_audit_is_a_mission_with_its_plan_its_orders_its_budget_and_its_policy() {
 #[test]
 fn a_spent_budget_stops_it_and_the_next_run_goes_on_from_there() {
     let project = changed(|request| reviewer(request, &[division()]).with_usage(100_000, 10_000));
-    assert_has(&review(&project, &["--max-budget-usd", "0.01"]).exits(3).stderr, "Run it again");
+    assert_has(
+        &review(&project, &["--max-budget-usd", "0.01"]).exits(3).stderr,
+        "with a larger --max-budget-usd",
+    );
     assert_has(&review(&project, &["--max-budget-usd", "50"]).exits(0).stdout, DIVIDES);
     assert_eq!(project.requests().iter().map(is_finder).collect::<Vec<_>>(), [true, false]);
 }

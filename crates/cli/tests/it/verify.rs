@@ -156,7 +156,42 @@ fn an_agent_that_mends_the_program_confirms_nothing() {
     let project = greeter([mend, verdict("confirmed", &["Welcome, Ann!"])]);
     assert_has(
         &flow(&project, &["verify", "It welcomes"]).exits(1).stdout,
-        "INCONCLUSIVE: It welcomes\n\nTracked files changed",
+        "INCONCLUSIVE: It welcomes\n\nFiles changed",
+    );
+}
+
+#[test]
+fn a_change_that_is_undone_or_to_an_untracked_file_is_named_with_its_remedy() {
+    let steps = [
+        shell("sed -i s/Hello/Welcome/ greet; echo new > note; echo Ann | ./greet"),
+        shell("sed -i s/Welcome/Hello/ greet; echo 1 > scratch"),
+        shell("echo 2 > scratch"),
+    ];
+    let project = greeter(steps.into_iter().chain([verdict("confirmed", &["Welcome, Ann!"])]));
+    project.write("note", "mine");
+    let said = flow(&project, &["verify", "It welcomes"]).exits(1).stdout;
+    assert_has(&said, "changed 2: greet, note.");
+    let remedy = Vec::from_iter(said.split('`').nth(1).unwrap().split(' ').skip(1).chain(["--yes"]));
+    project.drover(&remedy).exits(0);
+    assert_eq!(project.read("note"), "mine");
+}
+
+#[test]
+fn only_a_programs_whole_words_are_evidence_and_each_claim_has_its_own_journal() {
+    let greps = || shell("echo Ann | ./greet | grep 'Hello, Ann!'");
+    let lies =
+        ["[No output]", "o", "ello, An"].map(|quote| verdict("confirmed", &[quote]).with_usage(100_000, 0));
+    let project = greeter([shell("true"), greps()].into_iter().chain(lies));
+    let refused = flow(&project, &["verify", "It is quiet"]).exits(1).stderr;
+    let folder = refused.split_once("recorded is in ").unwrap().1.lines().next().unwrap();
+    assert_has(&project.read(format!("{folder}/002.txt")), "Name? Hello, Ann!");
+
+    let said =
+        answer(json!({"observed": "Fine\u{1b}[2J", "quotes": ["Hello, Ann!"], "verdict": "confirmed"}));
+    project.server.push([greps(), said]);
+    assert_lacks(
+        &flow(&project, &["verify", "It greets", "--max-budget-usd", "0.1"]).exits(0).stdout,
+        "\u{1b}",
     );
 }
 
@@ -199,6 +234,7 @@ fn a_demo_plays_one_script_on_both_sides() {
     project.env.insert("PATH", "/usr/bin:/bin".into());
     project.write("greet", GREETER.replace("Hello", "$(cat word)"));
     project.write("word", "Welcome");
+    project.shell("git add -N word");
     let demo = flow(&project, &["demo", "--json"]).exits(0).json();
     assert_eq!(
         (&demo["base"]["shown"], &demo["candidate"]["shown"]),
@@ -212,7 +248,7 @@ fn a_demo_plays_one_script_on_both_sides() {
     }
     assert_eq!(
         project.shell("git worktree list | wc -l; git status --short").trim_start(),
-        "1\n M greet\n?? word\n"
+        "1\n M greet\n A word\n"
     );
 }
 

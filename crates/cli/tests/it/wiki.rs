@@ -184,6 +184,38 @@ fn peoples_words_outlast_every_rewrite() {
 }
 
 #[test]
+fn a_formatter_makes_no_words_a_persons_and_an_untracked_source_is_named() {
+    let project = repository(1, |request| honest(2, request));
+    project.write("src/p1.rs", "fn part_1() {}\n");
+    assert_has(&write(&project, &[]).exits(0).stderr, "stale without them: src/p1.rs");
+    project.shell(
+        "sed -i 's/|---|/| ----- |/; s/^# .*/& #/' drover-wiki/by-the-numbers.md drover-wiki/systems/p0.md",
+    );
+    project.write("src/p0.rs", "fn part_0() {\n}\n");
+    asks(&project);
+    assert_has(&project.read("drover-wiki/by-the-numbers.md"), "| Rust | 2 | 3 |");
+    project.requests().iter().for_each(|request| assert_lacks(&said(request), "A person wrote"));
+}
+
+#[test]
+fn a_secret_is_neither_written_nor_pushed() {
+    let secret = ["postgres://shop:", "Xk93hQz7Lm2pVt8w", "@db.internal/shop"].concat();
+    let leak = format!("# Start\n\n```\nDATABASE_URL={secret}\n```\n");
+    let written = leak.clone();
+    let project = repository(1, move |request| match page_of(request) {
+        Some(_) if !said(request).contains("line 4 holds a secret") => page(&written),
+        _ => honest(1, request),
+    });
+    asks(&project);
+    assert_lacks(&project.shell("cat drover-wiki/*/*.md"), &secret);
+    project.write("drover-wiki/ours.md", leak);
+    assert_has(
+        &project.drover(&["wiki", "push", "--remote", "../none"]).exits(1).stderr,
+        "ours.md, line 4 holds",
+    );
+}
+
+#[test]
 fn a_run_that_is_killed_or_out_of_money_is_taken_up_again() {
     static HANGS: AtomicBool = AtomicBool::new(true);
     let project = repository(2, |request| match page_of(request).as_deref() {
@@ -234,8 +266,8 @@ fn a_push_flattens_the_pages_and_their_links() {
     project.shell("git init -q --bare ../b.wiki.git");
     project.write("drover-wiki/old.md", "# Old\n");
     project.drover(&["wiki", "push"]).exits(0);
-    project.shell("rm drover-wiki/old.md");
-    project.drover(&["wiki", "push"]).exits(0);
+    project.write(".git/info/exclude", "old.md\n");
+    assert_has(&project.drover(&["wiki", "push"]).exits(0).stdout, "only in the wiki's history: old.md");
     assert_has(&project.drover(&["wiki", "push"]).exits(0).stdout, "already");
     let names = project.shell("git clone -q ../b.wiki.git ../pushed && LC_ALL=C ls ../pushed");
     assert_eq!(names, "Home.md\n_Sidebar.md\nby-the-numbers.md\nsystems--index.md\nsystems--p0.md\n");

@@ -6,7 +6,7 @@ use super::*;
 fn readiness_is_shown_and_mended_in_the_session() {
     let project = project([Step::text("Added one.")]);
     let terminal = open(&project, &[]);
-    terminal.enter("/readiness-report").sees("Next, which");
+    terminal.enter("/readiness-report").sees("To do next");
     terminal.enter("/readiness --min-level 5").sees("below 5");
     assert!(project.requests().is_empty());
     terminal.enter("/readiness-fix codeowners").sees("Added one.");
