@@ -2,15 +2,15 @@
 //!
 //! A flow's agents write to worktrees. Were settings read there, one agent could widen the authority of the next.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
 use drover_config::Settings;
 use drover_engine::{Gate, Journal, Saving, Toolbox};
-use drover_flow::{Crew, Git, Halt, Shell};
+use drover_flow::{Crew, Git, Halt, Shell, Tree};
 use drover_policy::{Decision, Verdict};
-use drover_protocol::{Autonomy, Call, CallInput, Event, Outcome, Update};
+use drover_protocol::{Autonomy, Call, CallInput, Effect, Event, Outcome, Update};
 use drover_server::Daemon;
 use futures_util::FutureExt;
 use serde_json::json;
@@ -42,6 +42,34 @@ pub(crate) async fn for_worktrees(origin: &Place, pinned: bool) -> Result<Settin
     let refs: Vec<_> = refs.map(|refs| drover_sandbox::literal(&refs)).collect();
     let guards = json!({"permissions": {"deny": ["Bash(git stash:*)"]}, "sandbox": {"filesystem": {"denyWrite": refs}}});
     origin.options.settings.clone().with("the guards of a worktree", guards).map_err(Failure::usage)
+}
+
+/// Whether the rules let a model read a file of the repository.
+pub(crate) fn readable(place: &Place) -> impl Fn(&Path) -> bool + use<> {
+    let root = place.workspace.root();
+    let gate = Gate::new(place.equip(Journal::unsaved(root), Toolbox::new(Vec::new())), None);
+    gate.readable("Read", &[Effect::Read { path: root.into() }])
+}
+
+/// A rule that gives a file's whole path does not cover its copy in a worktree, so such a copy is removed.
+pub(crate) async fn hide_forbidden(origin: &Place, tree: &Tree) -> Result<(), Halt> {
+    let dir = tree.path().canonicalize().map_err(Halt::at(tree.path()))?;
+    let there =
+        Place::new(dir.clone(), &AuthorityFlags::default(), origin.options.settings.clone(), Saving::On);
+    let there = there.map_err(|failure| Halt::Broken(failure.message))?;
+    let (may_read, may_read_copy) = (readable(origin), readable(&there));
+    let names = tree.git.run(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).await?;
+    let forbidden =
+        names.split_terminator('\0').filter(|name| !may_read(&origin.workspace.root().join(name)));
+    for copy in forbidden.map(|name| dir.join(name)).filter(|copy| may_read_copy(copy)) {
+        let removed = match copy.symlink_metadata() {
+            Ok(found) if found.is_dir() => std::fs::remove_dir_all(&copy),
+            Ok(_) => std::fs::remove_file(&copy),
+            Err(_) => Ok(()),
+        };
+        removed.map_err(Halt::at(&copy))?;
+    }
+    Ok(())
 }
 
 /// As [`crew`], with settings that the flow has added to.
@@ -146,7 +174,7 @@ impl From<Halt> for Failure {
 }
 
 /// The root of the git repository that holds `dir`.
-pub(crate) fn repository(dir: &std::path::Path) -> Result<PathBuf, Failure> {
+pub(crate) fn repository(dir: &Path) -> Result<PathBuf, Failure> {
     drover_host::git::root(dir)
         .ok_or_else(|| Failure::usage(format!("{} is not in a git repository", dir.display())))
 }

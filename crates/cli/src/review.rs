@@ -4,9 +4,8 @@ pub(crate) mod audit;
 
 use std::path::{Path, PathBuf};
 
-use drover_engine::{Gate, Journal, Saving, Toolbox};
-use drover_flow::{Flow, Git, Halt, Tree};
-use drover_protocol::Effect;
+use drover_engine::Saving;
+use drover_flow::{Flow, Git, Halt};
 use drover_review::forge::{self, Forge, Pull};
 use drover_review::memory::{self, Memory};
 use drover_review::{Change, Priority, Report, Review, Subject, ci};
@@ -124,12 +123,12 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
     let authority = AuthorityFlags { place: std::mem::take(&mut flags.place), ..AuthorityFlags::default() };
     let (place, stop) = (Place::chosen(&authority, Saving::On)?, interrupts::watch()?);
     place.warn();
-    if flags.staff.max_budget_usd.is_some() {
-        flags.staff.seat(&place).await?;
-    }
     let format = if flags.json { Format::Json } else { flags.output_format };
     if flags.deep {
         return print(audit::start(flags, (&place, &authority), &stop).await?, format);
+    }
+    if flags.staff.max_budget_usd.is_some() {
+        flags.staff.seat(&place).await?;
     }
     let pull = match flags.pr {
         Some(number) => Some(until(&stop, Pull::open(git, number, &forge_variable, terminal::note)).await?),
@@ -143,7 +142,8 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
         (.., Some(commit)) => Subject::Commit(commit),
         _ => Subject::Uncommitted,
     };
-    let may_read = readable(&place, git);
+    // The diff goes into a prompt, so it obeys the rules on reading.
+    let may_read = flows::readable(&place);
     let mut change = Change::read(git, &subject, &may_read).await.map_err(Failure::usage)?;
     change.is_strangers = pull.is_some();
     if change.is_empty() {
@@ -176,7 +176,7 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
         Some(head) => {
             let tree = git.tree(&own.join("tree")).await?;
             tree.reset(head).await?;
-            hide(&tree, git, &may_read).await?;
+            flows::hide_forbidden(&place, &tree).await?;
             Some(tree)
         }
         None => None,
@@ -215,23 +215,6 @@ fn print(report: Report, format: Format) -> Result<Report, Failure> {
 /// Holds the repository's journals.
 fn folder_of(git: &Git) -> Result<PathBuf, Failure> {
     Ok(place::home()?.join("reviews").join(drover_review::digest([&*git.dir().to_string_lossy()])))
-}
-
-/// The code goes into a prompt, so it obeys the rules on reading.
-fn readable(place: &Place, git: &Git) -> impl Fn(&Path) -> bool + use<> {
-    let gate = Gate::new(place.equip(Journal::unsaved(git.dir()), Toolbox::new(Vec::new())), None);
-    gate.readable("Read", &[Effect::Read { path: git.dir().into() }])
-}
-
-/// A rule that names a path in the checkout does not cover its copy in a worktree.
-async fn hide(tree: &Tree, git: &Git, may_read: &dyn Fn(&Path) -> bool) -> Result<(), Halt> {
-    let names = tree.git.run(&["ls-files", "-z"]).await?;
-    let forbidden = names.split_terminator('\0').filter(|name| !may_read(&git.dir().join(name)));
-    forbidden.map(|name| tree.path().join(name)).try_for_each(|copy| {
-        let removed =
-            if copy.is_dir() { std::fs::remove_dir_all(&copy) } else { std::fs::remove_file(&copy) };
-        removed.map_err(Halt::at(&copy))
-    })
 }
 
 fn keep(report: &mut Report, folder: &Path) -> Result<(), Halt> {

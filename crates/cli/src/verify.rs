@@ -1,7 +1,7 @@
 //! `drover verify`, `qa-test` and `demo`: an agent uses the real program, and drover keeps the evidence.
 
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use drover_engine::{Saving, Store};
 use drover_flow::{Git, Halt, Tree};
@@ -95,13 +95,14 @@ pub(crate) async fn demo(Show { what, base, manner }: Show) -> Result<Exit, Fail
     let (old, new) = (stage(&site.place, "demo-base").await?, stage(&site.place, "demo-candidate").await?);
     let work = async |mut bench: Bench<'_>| {
         sides.lay_out_candidate(&new).await?;
+        flows::hide_forbidden(&site.place, &new).await?;
         bench.role.dir = new.path().into();
         let script = bench.write_script(&what, &sides).await?;
         old.reset(&sides.base).await?;
         sides.lay_out_candidate(&new).await?;
         // In turn, since both may want the same port.
-        let base = site.play(&script, old.path(), "base").await?;
-        let candidate = site.play(&script, new.path(), "candidate").await?;
+        let base = site.play(&script, &old, "base").await?;
+        let candidate = site.play(&script, &new, "candidate").await?;
         Ok(Demo { script, base, candidate, folder: site.folder.clone() })
     };
     let made = site.run(("demo", &what), work).await;
@@ -141,9 +142,9 @@ impl Site {
         self.manner.staff.run(name, (&self.place, &self.manner.authority), &self.stop, work).await
     }
 
-    async fn play(&self, script: &Script, dir: &Path, side: &str) -> Result<Take, Halt> {
+    async fn play(&self, script: &Script, tree: &Tree, side: &str) -> Result<Take, Halt> {
         terminal::note(&format!("Recording the {side}"));
-        let (film, results) = film(script, dir, (&self.place, &self.manner.authority), &self.stop).await?;
+        let (film, results) = film(script, tree, (&self.place, &self.manner.authority), &self.stop).await?;
         let mut failures = results.iter().filter(|(outcome, _)| *outcome != Outcome::Ok);
         if let Some((_, text)) = failures.next() {
             terminal::note(&format!("Its first step to fail gave:\n{}", drover_flow::tail(text, 500)));
@@ -177,11 +178,12 @@ pub(crate) async fn stage(place: &Place, name: &str) -> Result<Tree, Halt> {
 /// Takes the script's calls through a gate, under the settings of the user's own checkout.
 pub(crate) async fn film(
     script: &Script,
-    dir: &Path,
+    tree: &Tree,
     (origin, flags): (&Place, &AuthorityFlags),
     stop: &CancellationToken,
 ) -> Result<(Film, Vec<(Outcome, String)>), Halt> {
-    let mut settings = origin.options.settings.clone();
+    flows::hide_forbidden(origin, tree).await?;
+    let (dir, mut settings) = (tree.path(), origin.options.settings.clone());
     settings.job_handover = Some(flows::NO_HANDOVER);
     let place = Place::new(dir.canonicalize().map_err(Halt::at(dir))?, flags, settings, Saving::On);
     let place = place.map_err(|failure| Halt::Broken(failure.message))?;

@@ -16,7 +16,7 @@ use crate::exit::{Exit, Failure};
 use crate::place::Place;
 use crate::secrets::keys_mask;
 use crate::staff::{Job, Staff};
-use crate::{interrupts, terminal, verify};
+use crate::{flows, interrupts, terminal, verify};
 
 #[derive(Debug, Args)]
 #[command(
@@ -120,10 +120,11 @@ async fn tour(
         // What the agent has built must not hide a gap in the script's setup.
         tree.git.run(&["clean", "--quiet", "-ffdx"]).await?;
         sides.lay_out_candidate(&tree).await?;
-        verify::film(script, tree.path(), (place, authority), stop).await
+        verify::film(script, &tree, (place, authority), stop).await
     };
     let made = async {
         sides.lay_out_candidate(&tree).await?;
+        flows::hide_forbidden(place, &tree).await?;
         bench.tour(kept, play, |caption| writing.audit_caption(caption)).await
     }
     .await;

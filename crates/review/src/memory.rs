@@ -18,7 +18,9 @@ const LARGEST: usize = 64 << 10;
 #[derive(Debug, Default)]
 pub struct Memory {
     /// For both passes.
-    pub text: String,
+    pub(crate) text: String,
+    /// The same less the dismissals, which code applies, so that one more does not have a review paid for again.
+    pub basis: String,
     pub(crate) dismissed: Vec<Known>,
 }
 
@@ -48,6 +50,7 @@ impl Memory {
                 )));
             }
             memory.dismissed.extend(text.lines().filter(|_| *name == FILE).filter_map(dismissal));
+            memory.basis.extend(text.lines().filter(|line| dismissal(line).is_none()));
             memory.text += &format!("\n\n# The maintainers' {name}\n\n{}", text.trim());
         }
         Ok(memory)

@@ -92,8 +92,10 @@ impl Review<'_> {
     /// Covers all that the result rests on, so the same review is taken up where it stopped.
     pub fn key(&self) -> String {
         let Change { base, head, files, .. } = self.change;
-        let (briefs, setup) =
-            (self.brief(FINDER) + REFUTER, format!("{base} {head:?} {:?} {:?}", self.model, self.effort));
+        let (briefs, setup) = (
+            self.brief(FINDER) + REFUTER + &self.memory.basis,
+            format!("{base} {head:?} {:?} {:?}", self.model, self.effort),
+        );
         let lines = files
             .iter()
             .flat_map(|file| file.lines.iter().map(|line| line.text.as_str()).chain([file.path.as_str()]));
@@ -173,7 +175,7 @@ impl Review<'_> {
             format!("\n\n# The user asks\n\n{}", self.focus)
         };
         let parts = [job, include_str!("prompts/standard.md"), lens, scope];
-        format!("{}{}{focus}", parts.join("\n").trim_end(), self.memory.text)
+        format!("{}{focus}", parts.join("\n").trim_end())
     }
 }
 
@@ -329,7 +331,7 @@ impl Bench<'_> {
         if leash.stop.is_cancelled() {
             return Err(Halt::Interrupted);
         }
-        let mut role = Role::new(self.dir, &self.review.brief(job));
+        let mut role = Role::new(self.dir, &(self.review.brief(job) + &self.review.memory.text));
         (role.options.model, role.options.effort) = (self.review.model.clone(), self.review.effort);
         (role.title, role.options.tags) = ("review".into(), self.review.tags.clone());
         role.options.autonomy = Some(Autonomy::Off);

@@ -78,11 +78,13 @@ impl Wish {
         let contents =
             || shelf.pages.iter().map(|page| format!("{}: {}\n", page.path, page.title)).collect::<String>();
         Ok(Output::text(match (&self.page, &self.query) {
-            (Some(name), _) => shelf
-                .page(name)
-                .ok_or_else(|| format!("There is no page {name}. There are:\n{}", contents()))?
-                .text
-                .clone(),
+            (Some(name), _) => {
+                let page = shelf.page(name);
+                let page =
+                    page.ok_or_else(|| format!("There is no page {name}. There are:\n{}", contents()))?;
+                let age = |commit| format!("\n[As of commit {commit:.12}. The code may have changed since.]");
+                page.text.clone() + &shelf.commit.as_ref().map(age).unwrap_or_default()
+            }
             (None, Some(query)) => {
                 let hits = shelf.search(query).into_iter().take(HITS).map(|(page, line)| {
                     format!(

@@ -17,7 +17,7 @@ use crate::{FOLDER, FRONT_PAGE, Page, Shelf, picture, some_of};
 /// # Errors
 /// There are no pages, one holds a secret, or the wiki cannot be cloned or pushed to.
 pub async fn push(root: &Path, remote: Option<String>, keys: Mask) -> Result<String> {
-    let (git, Shelf { mut pages }) = (Git::new(root), Shelf::read(root, &|_| true));
+    let (git, Shelf { mut pages, .. }) = (Git::new(root), Shelf::read(root, &|_| true));
     if pages.is_empty() {
         return Err(Halt::Broken(format!("{FOLDER}/ has no pages. Run `drover wiki`")));
     }

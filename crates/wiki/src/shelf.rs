@@ -17,6 +17,8 @@ const LARGEST_PICTURE: u64 = 20 << 20;
 #[derive(Default)]
 pub struct Shelf {
     pub pages: Vec<Page>,
+    /// The commit that they were last brought up to date with.
+    pub commit: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -112,7 +114,7 @@ impl Shelf {
         let mut pages: Vec<_> = files.into_iter().map(page).collect();
         pages
             .sort_by_key(|page| meta.page_order.iter().position(|it| *it == page.path).unwrap_or(usize::MAX));
-        Self { pages }
+        Self { pages, commit: meta.commit_hash }
     }
 
     /// By its path, with or without the folder and the ending.

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{CLIENT, Flags, folder_of, hide, keep, readable};
+use super::{CLIENT, Flags, folder_of, keep};
 use crate::args::AuthorityFlags;
 use crate::exit::Failure;
 use crate::place::Place;
+use crate::staff::Staff;
 use crate::{flows, interrupts, mission, terminal};
 
 const READERS: u16 = 4;
@@ -60,7 +61,9 @@ pub(super) async fn start(
         ..Terms::default()
     };
     let (charter, focus) = (terms.charter(&Casting::default(), &settings), focus.unwrap_or_default());
-    let rules = Memory::read(&git, None, true).await?.text;
+    let Casting { model, effort } = charter.worker.clone();
+    Staff { model, reasoning_effort: effort, max_budget_usd: staff.max_budget_usd }.seat(place).await?;
+    let rules = Memory::read(&git, None, true).await?.basis;
     let key = digest([&*base, &focus, &rules, &json!(charter.worker).to_string()]);
     let own = folder_of(&git)?.join(&key);
     let charter = Charter {
@@ -86,7 +89,8 @@ pub(super) async fn start(
                 view if view.state == MissionState::Cancelled => "the audit was cancelled".into(),
                 view => format!(
                     "the audit is paused: {}. Go on with the same command, or `drover mission resume {}`",
-                    view.reason, view.id
+                    view.reason.trim_end_matches('.'),
+                    view.id
                 ),
             };
             Failure { exit: mission::exit_of(&stored), message }
@@ -114,7 +118,7 @@ impl<'a> Audit<'a> {
         let reading = Reading::deserialize(charter.reading.clone().unwrap_or_default());
         let (Reading { focus, key }, git) =
             (reading.map_err(Failure::runtime)?, Git::new(&charter.repository));
-        let (own, may_read) = (folder_of(&git)?.join(key), readable(place.0, &git));
+        let (own, may_read) = (folder_of(&git)?.join(key), flows::readable(place.0));
         // The mission has the budget, and says when to stop.
         let flow = Flow::open(&own, None, &CancellationToken::new()).await?;
         let (memory, tree) = (Memory::read(&git, None, true).await?, git.tree(&own.join("tree")).await?);
@@ -123,7 +127,7 @@ impl<'a> Audit<'a> {
             |copy: &Path| copy.strip_prefix(tree.path()).is_ok_and(|name| may_read(&git.dir().join(name)));
         let mut change = Change::read(&tree.git, &Subject::Everything, &may_read_copy).await?;
         change.head = Some(charter.base.clone());
-        hide(&tree, &git, &may_read).await?;
+        flows::hide_forbidden(place.0, &tree).await?;
         Ok(Self { place, git, flow, tree, change, memory, focus, reader: charter.worker.clone() })
     }
 

@@ -188,8 +188,14 @@ fn a_dismissal_hides_no_twin_of_its_line_and_a_wrong_number_loses_no_finding() {
         assert_eq!(report["findings"][0]["line"], line, "{report}");
         report["findings"][0]["id"].as_str().unwrap().to_owned()
     };
-    project.drover(&["review", "dismiss", &found(2), "Meant"]).exits(0);
-    project.shell("git add . && git commit -qm None && sed -i '30s/.*/return None/' p.py");
+    let id = found(2);
+    project.shell("git commit -qam None");
+    review(&project, &["--commit", "HEAD"]).exits(0);
+    project.drover(&["review", "dismiss", &id, "Meant"]).exits(0);
+    let before = project.requests().len();
+    assert_has(&review(&project, &["--commit", "HEAD"]).exits(0).stdout, "1 dismissed");
+    assert_eq!(project.requests().len(), before);
+    project.shell("git add . && git commit -qm Dismiss && sed -i '30s/.*/return None/' p.py");
     found(30);
 }
 

@@ -308,6 +308,7 @@ fn a_session_reads_this_wiki_or_another_by_its_folder_or_its_address() {
     assert_has(&results[1], "overview/index.md: About overview/index.md\nby-the-numbers.md");
     assert!(results[2].starts_with("systems/p1.md"), "{}", results[2]);
     assert_has(&results[3], "It has `part_1()`");
+    assert_has(&results[3], &format!("As of commit {:.12}.", other.shell("git rev-parse HEAD~")));
     assert_lacks(&results.concat(), "Hush");
     assert!(!project.requests()[0].tool_names().contains(&"ReadWiki".into()));
     project.exec_with([Step::call("ReadWiki", json!({"repo": url})), done()], &["Go"]).exits(4);

@@ -89,7 +89,7 @@ async fn wiki(Query(Reading { folder, version, picture }): Query<Reading>) -> Re
         None => aside(move || Ok(Shelf::read(&root, &|_| true))).await.map_err(|error| error.to_string()),
     };
     match shelf {
-        Ok(Shelf { pages }) => {
+        Ok(Shelf { pages, .. }) => {
             let texts = pages.iter().map(|page| page.text.as_str());
             let diagrams: Vec<_> = texts.flat_map(drover_wiki::diagrams).collect();
             Json(json!({"pages": pages, "diagrams": diagrams, "versions": versions})).into_response()

@@ -101,3 +101,15 @@ fn a_tour_that_no_longer_plays_is_written_again_or_taken_down() {
     assert!(tour(&project, &[]).1.is_empty());
     assert_has(tour(&project, &["--replan"]).1.last().unwrap(), "Write the tour.");
 }
+
+#[test]
+fn a_file_that_a_rule_forbids_by_its_whole_path_is_not_in_the_copy() {
+    let project = toured(vec![vec![step("terminal_open", "ls", "", "README.md")]]);
+    project.write("private.txt", "");
+    crate::configure(
+        &project,
+        json!({"permissions": {"deny": [format!("Read(/{})", project.path("private.txt").display())]}}),
+    );
+    tour(&project, &[]);
+    assert_lacks(&project.read("drover-wiki/tour/01.svg"), "private");
+}
