@@ -32,12 +32,10 @@ fuzz_target!(|data: &[u8]| {
 /// The requests that get through when `size` bytes come at a time, and what is answered to the rest.
 async fn exchange(data: &[u8], size: usize) -> (Vec<(String, Value)>, String) {
     let ((reader, mut sent), (mut heard, writer)) = (duplex(size), duplex(1 << 20));
-    let (peer, pump) = Peer::new(Transport::lines(reader, writer, LONGEST));
+    let (_, pump) = Peer::new(Transport::lines(reader, writer, LONGEST));
     let (mut messages, mut answers) = (Vec::new(), String::new());
-    let send = peer.closed().run_until_cancelled(async {
-        sent.write_all(data).await.unwrap();
-        sent.shutdown().await.unwrap();
-    });
+    // The other end hangs up on a line that is too long or not UTF-8.
+    let send = async move { sent.write_all(data).await.ok() };
     let receive = pump.run(|incoming| messages.push((incoming.method, incoming.params)));
     tokio::join!(send, receive, heard.read_to_string(&mut answers)).2.unwrap();
     (messages, answers)
