@@ -65,7 +65,8 @@ fn uses_a_page(project: &drover_testkit::Project, level: &str) {
     assert_eq!((picture.width(), picture.height()), (1280, 800));
     assert_lacks(&project.shell("ps -eww -o args"), project.outside().to_str().unwrap());
     // Whatever Chromium's own services had asked for would have been refused, and logged.
-    assert_lacks(&std::fs::read_to_string(project.log_path()).unwrap(), "blocked the network");
+    let session = project.drover(&["session", "list", "--all", "--json"]).exits(0).json();
+    assert_lacks(&project.read(session["path"].as_str().unwrap()), "blocked the network");
 }
 
 #[test]
