@@ -92,6 +92,9 @@ pub async fn push(root: &Path, remote: Option<String>, keys: Mask) -> Result<Str
         let named = some_of(&Vec::from_iter(gone.split_terminator('\0')), 20);
         news += &format!(" These are now only in the wiki's history: {named}.");
     }
+    if files.is_some() && !git.run(&["rev-list", "-1", "HEAD", "--not", "--remotes"]).await?.is_empty() {
+        news += " Its links to sources will work once you have pushed this commit.";
+    }
     Ok(news)
 }
 

@@ -265,7 +265,7 @@ fn a_push_flattens_the_pages_and_their_links() {
     assert_has(&project.drover(&["wiki", "push"]).exits(1).stderr, "its first page");
     project.shell("git init -q --bare ../b.wiki.git");
     project.write("drover-wiki/old.md", "# Old\n");
-    project.drover(&["wiki", "push"]).exits(0);
+    assert_has(&project.drover(&["wiki", "push"]).exits(0).stdout, "once you have pushed this commit");
     project.write(".git/info/exclude", "old.md\n");
     assert_has(&project.drover(&["wiki", "push"]).exits(0).stdout, "only in the wiki's history: old.md");
     assert_has(&project.drover(&["wiki", "push"]).exits(0).stdout, "already");
