@@ -109,12 +109,12 @@ pub(crate) async fn run(Flags { propose, model, accept, json, place }: Flags) ->
     terminal::print_lines(lines)
 }
 
-/// Of the sessions that people have held in this project, and not of those that measure it.
+/// Of the sessions that people have held in this project, and not of flows' agents.
 fn survey(place: &Place) -> Vec<Friction> {
     let (mut survey, known) = (Survey::default(), place.options.secrets.now());
     let scanner = Scanner { stored: &known.mask, baseline: &Baseline::default(), suspects: true };
     let own = Store::new(&place.options.home).list(None).into_iter().filter(|stored| {
-        stored.header().is_some_and(|header| header.client != crate::eval::CLIENT)
+        crate::session::is_conversation(stored)
             && stored.directory().is_some_and(|dir| dir.starts_with(place.workspace.root()))
     });
     for stored in own.take(MOST_SESSIONS) {

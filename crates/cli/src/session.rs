@@ -22,12 +22,15 @@ use crate::terminal::{self, one_line};
 use crate::{exec, place};
 
 /// The clients whose sessions are a flow's agents, and nobody's conversation.
-const FLOWS: [&str; 6] = ["review", "wiki", "readiness", "verify", "qa-test", "demo"];
+const FLOWS: [&str; 7] = ["review", "wiki", "readiness", "verify", "qa-test", "demo", crate::eval::CLIENT];
+
+pub(crate) fn is_conversation(stored: &Stored) -> bool {
+    stored.header().is_none_or(|header| !FLOWS.contains(&header.client.as_str()))
+}
 
 /// Newest first.
 pub(crate) fn conversations(store: &Store, dir: &Path) -> impl Iterator<Item = Stored> + use<> {
-    let is_of_flow = |stored: &Stored| stored.header().is_some_and(|it| FLOWS.contains(&it.client.as_str()));
-    store.list(Some(dir)).into_iter().filter(move |stored| !is_of_flow(stored))
+    store.list(Some(dir)).into_iter().filter(is_conversation)
 }
 
 pub(crate) async fn run(command: SessionCommand) -> Result<Exit, Failure> {

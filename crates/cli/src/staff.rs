@@ -44,12 +44,8 @@ impl Staff {
         let seating =
             Seating { flags: chosen, spec, options: &place.options, addition: None, more_tools: Vec::new() };
         let seat = seating.choose(None).await?.main;
-        let model = seat.client.model();
-        if self.max_budget_usd.is_some() && !model.is_priced() {
-            let name = model.name();
-            crate::terminal::note(&format!(
-                "warning: the price of {name} is unknown; the budget holds only if its server reports costs"
-            ));
+        if self.max_budget_usd.is_some() {
+            crate::models::warn_if_unpriced(seat.client.model());
         }
         Ok(seat)
     }
