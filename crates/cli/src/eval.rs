@@ -1,11 +1,13 @@
 //! `drover eval`: mines tasks from the repository's history, runs them by variants, and reports.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use drover_config::Settings;
 use drover_engine::{Saving, is_auto};
 use drover_eval::{Lab, Miner, Report, Suite, Variant};
 use drover_flow::{Flow, Git, Halt};
+use drover_model::Model;
 use drover_protocol::Autonomy;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -69,7 +71,7 @@ pub(crate) enum Command {
     },
     /// Compare the variants: pass rate, cost, tokens and time, and whether a difference is noise
     Report {
-        /// The variant that the others are compared with [default: the first that was run]
+        /// The variant that the others are compared with [default: the first of the latest run]
         #[arg(long, value_name = "NAME")]
         baseline: Option<String>,
         /// Also write a page with charts
@@ -158,13 +160,19 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
                     "warning: without the sandbox, a command can read the real change from your checkout",
                 );
             }
-            let mut places = Vec::new();
+            let (mut places, mut unpriced) = (Vec::new(), BTreeSet::new());
             for variant in &mut variants {
                 let place = ground.blinded(variant, &work.authority)?;
-                settle(variant, &place)
+                let pool = settle(variant, &place)
                     .await
                     .map_err(|failure| Failure::usage(format!("{}: {}", variant.name, failure.message)))?;
+                unpriced.extend(pool.iter().filter(|it| !it.is_priced()).map(|it| it.name().to_owned()));
                 places.push(place);
+            }
+            for name in unpriced {
+                tell(format!(
+                    "warning: {name} has no known price, so it counts as free unless its server reports costs"
+                ));
             }
             let (mut crews, mut daemons, baseline) = (Vec::new(), Vec::new(), variants[0].name.clone());
             for (variant, place) in variants.into_iter().zip(places) {
@@ -248,20 +256,14 @@ pub(crate) fn unaided(place: &Place) -> Result<Settings, Failure> {
 }
 
 /// Fills in what the variant leaves to the settings, so that its results lapse when those change. What is wrong with
-/// it shows here, before anything is paid for.
-async fn settle(variant: &mut Variant, place: &Place) -> Result<(), Failure> {
+/// it shows here, before anything is paid for. Gives the models that it may use.
+async fn settle(variant: &mut Variant, place: &Place) -> Result<Vec<Model>, Failure> {
     let usual = &place.options.settings.main;
     let name = variant.model.as_deref().or(usual.model.as_deref());
     let pool = models::choose(&place.options, name, None, None).await?;
-    for model in pool.iter().filter(|model| !model.is_priced()) {
-        let name = model.name();
-        terminal::note(&format!(
-            "warning: {name} has no known price, so it counts as free unless its server reports costs"
-        ));
-    }
     variant.model = Some(name.filter(|name| is_auto(name)).unwrap_or(pool[0].name()).into());
     variant.reasoning_effort = variant.reasoning_effort.or(usual.effort);
-    variant.profile.as_deref().map(models::profile).transpose().map(drop)
+    variant.profile.as_deref().map(models::profile).transpose().map(|_| pool)
 }
 
 fn halted(halt: Halt) -> Failure {

@@ -158,6 +158,8 @@ impl Suite {
             group.push(trial);
         }
         groups.iter_mut().for_each(|group| group.sort_by_key(|trial| trial.repeat));
+        // Of those that came first in their runs, the latest leads.
+        groups.reverse();
         groups.sort_by_key(|group| group.iter().map(|trial| trial.place).min());
         Ok(groups)
     }

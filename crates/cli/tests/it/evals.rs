@@ -180,6 +180,7 @@ fn a_change_that_breaks_other_tests_or_the_repository_fails() {
     let breaks = "sed -i /say_two/d lib.sh; echo true > tests/two.sh";
     assert_has(&attempt(&project, "careless", breaks), "failed `sh './tests/two.sh'` fails");
     assert_has(&attempt(&project, "locked", "touch .git/index.lock"), "failed `git");
+    assert_eq!(project.drover(&["eval", "report", "--json"]).lines()[0]["variant"], "locked");
 }
 
 #[test]
