@@ -122,10 +122,12 @@ impl Sides {
             .map(|name| root.join(name))
             .filter(is_direct)
             .for_each(|path| drop(fs::remove_file(path)));
+        let checkout = self.checkout.dir().canonicalize().map_err(Halt::at(self.checkout.dir()))?;
         for name in &self.uncommitted {
-            let (from, to) = (self.checkout.dir().join(name), root.join(name));
-            let Some(found) = from.symlink_metadata().ok().filter(|it| it.is_file() || it.is_symlink())
-            else {
+            let (from, to) = (checkout.join(name), root.join(name));
+            // Where a folder has become a link, its files are gone to git, and both paths could lead to one file.
+            let found = from.symlink_metadata().ok().filter(|_| is_direct(&from));
+            let Some(found) = found.filter(|it| it.is_file() || it.is_symlink()) else {
                 continue;
             };
             let copy = || {
