@@ -142,18 +142,32 @@ fn file(index: usize, extension: &str) -> String {
     format!("{:03}.{extension}", index + 1)
 }
 
+fn unfiltered(command: &str) -> String {
+    let is_filter = |part: &str| part.split_whitespace().next().is_some_and(|it| FILTERS.contains(&it));
+    command.split_inclusive(['|', ';', '&', '\n']).filter(|part| !is_filter(part)).collect()
+}
+
 fn puts_in(arguments: &Value, words: &str) -> bool {
     match arguments {
-        Value::String(text) => {
-            let is_filter =
-                |part: &&str| part.split_whitespace().next().is_some_and(|it| FILTERS.contains(&it));
-            let parts = text.split_inclusive(['|', ';', '&', '\n']);
-            one_line(&String::from_iter(parts.filter(|part| !is_filter(part)))).contains(words)
-        }
+        Value::String(text) => one_line(text).contains(words),
         Value::Array(items) => items.iter().any(|item| puts_in(item, words)),
-        Value::Object(fields) => {
-            fields.iter().any(|(name, value)| !SEEKING.contains(&name.as_str()) && puts_in(value, words))
-        }
+        Value::Object(fields) => fields.iter().any(|(name, value)| match (name.as_str(), value) {
+            // Only there, since a terminal shows what is typed into it.
+            ("command", Value::String(command)) => one_line(&unfiltered(command)).contains(words),
+            (name, value) => !SEEKING.contains(&name) && puts_in(value, words),
+        }),
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_pattern_counts_as_typed_where_a_terminal_shows_it() {
+        let search = "./shop | grep 'It works'";
+        assert!(!super::puts_in(&json!({"command": search}), "It works"));
+        assert!(super::puts_in(&json!({"action": "type", "text": search}), "It works"));
     }
 }
