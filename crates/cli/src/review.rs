@@ -113,6 +113,9 @@ pub(crate) async fn run(mut flags: Flags) -> Result<Exit, Failure> {
         None => {
             let fail_on = flags.fail_on;
             let report = review(flags, &git, &folder).await?;
+            if report.is_cut_short() {
+                return Err(staff::resumable(Halt::Budget));
+            }
             let fails = report.findings.iter().any(|finding| Some(finding.priority) <= fail_on);
             Ok(if fails || !report.is_complete() { Exit::Failed } else { Exit::Done })
         }
@@ -145,7 +148,7 @@ async fn review(mut flags: Flags, git: &Git, folder: &Path) -> Result<Report, Fa
     // The diff goes into a prompt, so it obeys the rules on reading.
     let may_read = flows::readable(&place);
     let mut change = Change::read(git, &subject, &may_read).await.map_err(Failure::usage)?;
-    change.is_strangers = pull.is_some();
+    change.pull_request = pull.as_ref().map(|pull| pull.said.clone());
     if change.is_empty() {
         let advice = if subject == Subject::Uncommitted {
             " For committed work, give --base or --commit."

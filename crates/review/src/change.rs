@@ -7,7 +7,7 @@ use drover_flow::{Git, Halt, Result};
 use crate::diff::{self, File};
 
 const LARGEST_FILE: usize = 1 << 20;
-const LONGEST_MESSAGES: usize = 2_000;
+const LONGEST_SAID: usize = 2_000;
 const NAMED_FILES: usize = 100;
 const FORBIDDEN: &str = "your rules forbid reading it";
 const BINARY: &str = "binary";
@@ -50,8 +50,8 @@ pub struct Change {
     pub base: String,
     /// Absent when it ends in the checkout's own files.
     pub head: Option<String>,
-    /// Its author is not to choose what goes unread.
-    pub is_strangers: bool,
+    /// The title and description of the pull request that it is, whose author is not to choose what goes unread.
+    pub pull_request: Option<String>,
     /// What its commits say.
     pub(crate) messages: String,
     pub(crate) is_audit: bool,
@@ -121,7 +121,7 @@ impl Change {
         files.sort_by(|a, b| a.path.cmp(&b.path));
         let range = format!("{base}..{}", head.as_ref().unwrap_or(&base));
         let messages = git.run(&["log", "--no-show-signature", "-20", "--format=%B", &range, "--"]).await;
-        Ok(Self { base, head, is_strangers: false, messages: messages.unwrap_or_default(), is_audit, files })
+        Ok(Self { base, head, pull_request: None, messages: messages.unwrap_or_default(), is_audit, files })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -132,14 +132,19 @@ impl Change {
     pub(crate) fn hides(&self, file: &File) -> bool {
         let is_code = file.path.rsplit_once('.').is_some_and(|(_, end)| CODE.split(' ').any(|it| it == end));
         let is_hidden = |reason| reason == FORBIDDEN || is_code && [BINARY, LARGE].contains(&reason);
-        self.is_strangers && file.skipped.is_some_and(is_hidden)
+        self.pull_request.is_some() && file.skipped.is_some_and(is_hidden)
     }
 
     /// What the author says, and the other files. As JSON, since both are the author's words.
     pub(crate) fn about(&self) -> String {
-        let said = &self.messages[..self.messages.floor_char_boundary(LONGEST_MESSAGES)];
+        let start = |said: &str| said[..said.floor_char_boundary(LONGEST_SAID)].trim().to_owned();
         let paths = Vec::from_iter(self.files.iter().take(NAMED_FILES).map(|file| &file.path));
-        let about = serde_json::json!({"commit_messages": said.trim(), "changed_files": paths});
+        let mut about = serde_json::json!({"commit_messages": start(&self.messages), "changed_files": paths});
+        if let Some(said) = &self.pull_request {
+            about["pull_request"] = start(said).into();
+        }
+        // So that no words of theirs look like one of drover's own tags.
+        let about = about.to_string().replace('<', "\\u003c");
         if self.is_audit { String::new() } else { format!("# The whole change\n\n{about}\n\n") }
     }
 

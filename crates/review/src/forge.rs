@@ -53,6 +53,8 @@ pub struct Pull {
     /// The tip of the branch that it would be merged into.
     pub base: String,
     pub head: String,
+    /// Its title, and then its description.
+    pub said: String,
     /// GitLab's name for the version of the diff.
     refs: Value,
 }
@@ -151,7 +153,9 @@ impl Pull {
                     .await?;
             }
         }
-        Ok(Self { forge, api, route, base, head, refs: pull["diff_refs"].clone() })
+        let said =
+            Vec::from_iter(["title", "body", "description"].iter().filter_map(|key| pull[key].as_str()));
+        Ok(Self { forge, api, route, base, head, said: said.join("\n\n"), refs: pull["diff_refs"].clone() })
     }
 
     pub fn subject(&self) -> Subject {

@@ -1,6 +1,7 @@
 //! The two passes. Finders each read a part of the change, and then a new session tries to refute each candidate.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
@@ -15,7 +16,7 @@ use crate::change::is_inside;
 use crate::diff::{self, File};
 use crate::finding::Candidate;
 use crate::memory::Memory;
-use crate::report::{Account, Dropped, State};
+use crate::report::{Account, Dropped, State, UNPAID};
 use crate::{Change, Finding, Priority, Report, digest, one_line};
 
 /// About 12,000 tokens, which leaves a finder room to read around them.
@@ -102,10 +103,10 @@ impl Review<'_> {
         digest([briefs.as_str(), &setup].into_iter().chain(lines))
     }
 
-    /// `dir` holds the files as the change leaves them.
+    /// `dir` holds the files as the change leaves them. When the budget is spent, it gives what stands so far.
     ///
     /// # Errors
-    /// It is interrupted, the budget is spent or the provider fails.
+    /// It is interrupted, or the provider fails.
     pub async fn run(&self, crew: &Crew, flow: &Flow, dir: &Path) -> Result<Report> {
         let (parts, report) = (parts(&self.change.files), Report::of(self.change));
         (self.tell)(format!("Reading {} file(s) in {} part(s)", report.files.len(), parts.len()));
@@ -121,7 +122,7 @@ impl Review<'_> {
     /// Both passes over one part of the outline, as a step of a mission.
     ///
     /// # Errors
-    /// As for [`Review::run`].
+    /// As for [`Review::run`], or the mission's budget is spent.
     pub async fn run_part(
         &self,
         (crew, flow, dir): (&Crew, &Flow, &Path),
@@ -134,14 +135,23 @@ impl Review<'_> {
         self.read(Bench { review: self, crew, flow, dir, leash: Some(leash) }, &part, report).await
     }
 
-    /// Joins what [`Review::run_part`] gave.
+    /// Joins what [`Review::run_part`] gave. A part that is missing was not paid for.
     pub fn gather(&self, parts: impl IntoIterator<Item = Report>, cost_usd: f64) -> Report {
         let (mut report, mut standing) = (Report { cost_usd, ..Report::of(self.change) }, Vec::new());
+        let mut unread = HashMap::<&str, usize>::new();
+        self.outline().concat().into_iter().for_each(|path| *unread.entry(path).or_default() += 1);
         for Report { findings, dropped, files, .. } in parts {
-            files.iter().for_each(|file| report.account(&file.path, file.state, &file.note));
+            for file in files {
+                report.account(&file.path, file.state, &file.note);
+                if let Some(count) = unread.get_mut(file.path.as_str()) {
+                    *count = count.saturating_sub(1);
+                }
+            }
             report.dropped.extend(dropped);
             standing.extend(findings);
         }
+        unread.retain(|_, count| *count > 0);
+        unread.keys().for_each(|path| report.account(path, State::Failed, UNPAID));
         report.take(standing);
         report
     }
@@ -209,10 +219,10 @@ impl Bench<'_> {
                     report.dropped.extend(invented);
                     candidates.extend(findings);
                 }
-                Err(Halt::Unanswered(why)) => {
-                    part.iter().for_each(|(file, _)| report.account(&file.path, State::Failed, &why))
+                Err(halt) => {
+                    let why = self.setback(halt)?;
+                    part.iter().for_each(|(file, _)| report.account(&file.path, State::Failed, &why));
                 }
-                Err(halt) => return Err(halt),
             }
         }
         Ok(candidates)
@@ -237,11 +247,11 @@ impl Bench<'_> {
                     standing.push(Finding { priority, ..finding.clone() })
                 }
                 Ok(Ruling { reason, .. }) => report.dropped.push(Dropped::of(finding, "refuted", &reason)),
-                Err(Halt::Unanswered(why)) => {
+                Err(halt) => {
+                    let why = self.setback(halt)?;
                     report.account(&finding.path, State::Failed, &why);
                     report.dropped.push(Dropped::of(finding, "unchecked", &why));
                 }
-                Err(halt) => return Err(halt),
             }
         }
         Ok(standing)
@@ -343,6 +353,15 @@ impl Bench<'_> {
         answer
     }
 
+    /// Why a step has failed, if the others still make a report. A mission pauses for money instead.
+    fn setback(&self, halt: Halt) -> Result<String> {
+        match halt {
+            Halt::Unanswered(why) => Ok(why),
+            Halt::Budget if self.leash.is_none() => Ok(UNPAID.into()),
+            halt => Err(halt),
+        }
+    }
+
     fn width(&self) -> usize {
         if self.leash.is_some() { 1 } else { SIDE_BY_SIDE }
     }
@@ -394,7 +413,8 @@ impl Report {
 
     /// A file in several parts has failed if one of them has.
     fn account(&mut self, path: &str, state: State, note: &str) {
-        let open = |it: &&mut Account| it.path == path && it.state != State::Failed;
+        let is_unpaid = state == State::Failed && note == UNPAID;
+        let open = |it: &&mut Account| it.path == path && (it.state != State::Failed || is_unpaid);
         if let Some(account) = self.files.iter_mut().find(open) {
             (account.state, account.note) = (state, one_line(note));
         }

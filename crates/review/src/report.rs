@@ -11,6 +11,8 @@ use crate::finding::Category;
 use crate::{Change, Finding, Priority, one_line};
 
 const NOT_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+/// The note on a file that the money did not reach.
+pub(crate) const UNPAID: &str = "the budget was spent first";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Report {
@@ -76,6 +78,11 @@ impl Report {
     /// No file has failed.
     pub fn is_complete(&self) -> bool {
         self.count(State::Failed) == 0
+    }
+
+    /// The budget was spent before it was done.
+    pub fn is_cut_short(&self) -> bool {
+        self.files.iter().any(|file| file.state == State::Failed && file.note == UNPAID)
     }
 
     /// SARIF 2.1.0.
@@ -152,7 +159,9 @@ impl fmt::Display for Report {
             }
             writeln!(out)?;
         }
-        for Account { path, note, .. } in self.files.iter().filter(|file| file.state != State::Reviewed) {
+        // The summary counts those, which may be thousands.
+        let is_named = |file: &&Account| file.state != State::Reviewed && file.note != UNPAID;
+        for Account { path, note, .. } in self.files.iter().filter(is_named) {
             writeln!(out, "Not reviewed: {} ({note})", one_line(path))?;
         }
         write!(out, "{} ${:.2}", self.summary(), self.cost_usd)

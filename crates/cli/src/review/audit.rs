@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{CLIENT, Flags, folder_of, keep};
 use crate::args::AuthorityFlags;
-use crate::exit::Failure;
+use crate::exit::{Exit, Failure};
 use crate::place::Place;
 use crate::staff::Staff;
 use crate::{flows, interrupts, mission, terminal};
@@ -41,7 +41,7 @@ struct Audit<'a> {
     reader: Casting,
 }
 
-/// Takes up the mission of this very audit, if there is one.
+/// Takes up the mission of this very audit, if there is one. When the budget is spent, it gives what stands so far.
 pub(super) async fn start(
     Flags { focus, fresh, parallel, staff, .. }: Flags,
     (place, flags): (&Place, &AuthorityFlags),
@@ -84,17 +84,23 @@ pub(super) async fn start(
         }
         let mut stored = audit.mission(charter, fresh)?;
         terminal::note(&format!("Mission {}", stored.state().charter().id));
-        audit.run(&mut stored, stop).await?.ok_or_else(|| {
-            let message = match stored.view() {
-                view if view.state == MissionState::Cancelled => "the audit was cancelled".into(),
-                view => format!(
-                    "the audit is paused: {}. Go on with the same command, or `drover mission resume {}`",
-                    view.reason.trim_end_matches('.'),
-                    view.id
-                ),
-            };
-            Failure { exit: mission::exit_of(&stored), message }
-        })
+        if let Some(report) = audit.run(&mut stored, stop).await? {
+            return Ok(report);
+        }
+        let (exit, mut so_far) = (mission::exit_of(&stored), audit.report(&stored));
+        let message = match stored.view() {
+            view if view.state == MissionState::Cancelled => "the audit was cancelled".into(),
+            _ if exit == Exit::Limit && so_far.is_cut_short() => {
+                keep(&mut so_far, &folder_of(&git)?)?;
+                return Ok(so_far);
+            }
+            view => format!(
+                "the audit is paused: {}. Go on with the same command, or `drover mission resume {}`",
+                view.reason.trim_end_matches('.'),
+                view.id
+            ),
+        };
+        Err(Failure { exit, message })
     }
     .await;
     audit.tree.remove().await;

@@ -256,7 +256,9 @@ fn an_audit_is_a_mission_with_its_plan_its_orders_its_budget_and_its_policy() {
     (1..=60).for_each(|number| project.write(format!("z/{number:02}.py"), "pass\n"));
     project.shell("git add . && git commit -qm All");
     let audit = ["--security", "--deep", "--parallel", "1", "--max-budget-usd", "0.01"];
-    assert_has(&review(&project, &audit).exits(3).stderr, "the budget is spent");
+    let cut_short = review(&project, &audit).exits(3);
+    assert_has(&cut_short.stderr, "with a larger --max-budget-usd");
+    assert_has(&cut_short.stdout, "of 63 file(s). The review is incomplete");
     review(&project, &audit).exits(3);
     let status = || project.drover(&["mission", "status", "--json"]).exits(0).json();
     let (id, parts) =
@@ -295,6 +297,23 @@ fn a_spent_budget_stops_it_and_the_next_run_goes_on_from_there() {
     );
     assert_has(&review(&project, &["--max-budget-usd", "50"]).exits(0).stdout, DIVIDES);
     assert_eq!(project.requests().iter().map(is_finder).collect::<Vec<_>>(), [true, false]);
+}
+
+#[test]
+fn what_stands_is_printed_though_the_budget_is_spent() {
+    let found = [division(), candidate("stats.py", 2, "total = sum(xs)", "Too dear to check")];
+    static IS_DEAR: AtomicBool = AtomicBool::new(false);
+    let project = changed(move |request| match !is_finder(request) && said(request).contains("Too dear") {
+        true if IS_DEAR.load(Ordering::SeqCst) => Step::call("LS", json!({})).with_usage(10_000_000, 10),
+        true => answer(json!({})),
+        false => reviewer(request, &found),
+    });
+    // The two refuters run at once, so one's ruling is put in the journal first.
+    review(&project, &[]).exits(1);
+    IS_DEAR.store(true, Ordering::SeqCst);
+    let run = review(&project, &["--max-budget-usd", "1", "--json"]).exits(3);
+    assert_eq!(column(&run.json()["findings"], "title"), [DIVIDES]);
+    assert_eq!(column(&run.json()["dropped"], "why"), ["unchecked"]);
 }
 
 fn sarif() -> Project {
