@@ -129,15 +129,18 @@ async fn tour(
     }
     .await;
     tree.remove().await;
-    match made? {
-        Ok(Tour { script, stills, recordings }) => {
-            let (captions, steps) = (script.captions().map(String::from).collect(), stills.len());
-            writing.set_tour(Some(Recorded {
-                script: serde_json::json!(script),
-                captions,
-                stills,
-                recordings,
-            }))?;
+    let recorded = made?.and_then(|Tour { script, stills, recordings }| {
+        let captions = script.captions().map(String::from).collect();
+        let recorded = Recorded { script: serde_json::json!(script), captions, stills, recordings };
+        match writing.leak_in(&recorded) {
+            Some(name) => Err(format!("the program showed a secret, which {name} would have held")),
+            None => Ok(recorded),
+        }
+    });
+    match recorded {
+        Ok(recorded) => {
+            let steps = recorded.stills.len();
+            writing.set_tour(Some(recorded))?;
             Ok(format!("Recorded a tour of {steps} step(s). Look at it before you commit it."))
         }
         Err(why) => {

@@ -10,6 +10,7 @@ use drover_protocol::{Effect, ToolSpec};
 use drover_wiki::{FOLDER, Shelf};
 use futures_util::future::BoxFuture;
 use serde_json::json;
+use tokio::runtime::Handle;
 use url::Url;
 
 use crate::arguments::{Arguments, Names};
@@ -65,13 +66,19 @@ impl Tool for ReadWiki {
             Some(_) => arguments.place(REPO, workspace)?,
         };
         blocking::action(vec![Effect::Read { path: root.join(FOLDER) }], move |grant| {
-            Ok(wish.answer(&Shelf::read(&root, &grant.may_read()))?)
+            let may_read = grant.may_read();
+            let shelf = Shelf::read(&root, &may_read);
+            let page = wish.page.as_ref().and_then(|name| shelf.page(name));
+            let changed =
+                page.and_then(|page| Handle::current().block_on(shelf.changed(&root, page, &may_read)));
+            Ok(wish.answer(&shelf, changed)?)
         })
     }
 }
 
 impl Wish {
-    fn answer(&self, shelf: &Shelf) -> Result<Output, String> {
+    /// `changed` names the sources that make the page stale.
+    fn answer(&self, shelf: &Shelf, changed: Option<String>) -> Result<Output, String> {
         if shelf.pages.is_empty() {
             return Err(format!("That repository has no {FOLDER}/ to read. Read its code instead."));
         }
@@ -83,7 +90,13 @@ impl Wish {
                 let page =
                     page.ok_or_else(|| format!("There is no page {name}. There are:\n{}", contents()))?;
                 let age = |commit| format!("\n[As of commit {commit:.12}. The code may have changed since.]");
-                page.text.clone() + &shelf.commit.as_ref().map(age).unwrap_or_default()
+                match changed {
+                    Some(names) => format!(
+                        "[This page is stale: {names} changed. Check it against the code.]\n{}",
+                        page.text
+                    ),
+                    None => page.text.clone() + &shelf.commit.as_ref().map(age).unwrap_or_default(),
+                }
             }
             (None, Some(query)) => {
                 let hits = shelf.search(query).into_iter().take(HITS).map(|(page, line)| {
@@ -123,7 +136,7 @@ impl Action for Remote {
             if git(scratch.path(), &["rev-parse", "--verify", &format!("HEAD:{FOLDER}")]).await.is_ok() {
                 git(scratch.path(), &["checkout", "-q", "HEAD", "--", FOLDER]).await?;
             }
-            self.1.answer(&Shelf::read(scratch.path(), &|_| true))
+            self.1.answer(&Shelf::read(scratch.path(), &|_| true), None)
         };
         Box::pin(async move { crate::web::until_cancelled(&grant, read).await })
     }

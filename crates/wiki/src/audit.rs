@@ -32,7 +32,7 @@ impl Auditor<'_> {
                 Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
                     self.link(page, text, &dest_url)
                 }
-                Event::Code(span) => self.span(&span),
+                Event::Code(span) => self.span(&span).or_else(|| self.phrase(&span)),
                 Event::Start(Tag::CodeBlock(_)) => {
                     example = range.clone();
                     None
@@ -102,15 +102,33 @@ impl Auditor<'_> {
             .then(|| format!("is past the end of {path}, which has {count} lines"))
     }
 
-    /// Outside backticks, only what can be nothing but an address or a source file is a claim.
+    /// Outside backticks, only what can be nothing but an address or a file's path is a claim.
     fn prose(&self, prose: &str) -> Option<String> {
         tokens(prose).find_map(|token| match token {
             _ if token.starts_with("http://") || token.starts_with("https://") => self.address(token),
-            _ if token.contains('/') && survey::language(token).is_some() && !token.ends_with(".js") => {
-                self.span(token)
-            }
+            _ if token.contains('/') && has_ending(token) && !token.ends_with(".js") => self.span(token),
+            _ if token.contains('.') && self.starts_in_a_folder(token) => self.span(token),
             _ => None,
         })
+    }
+
+    fn starts_in_a_folder(&self, word: &str) -> bool {
+        let first = word.trim_start_matches("./").split_once('/').map(|(first, _)| first);
+        is_path(word) && first.is_some_and(|first| self.code.has(first))
+    }
+
+    /// In a command, an expression or a signature, each word that is written as a name, a flag or a path is one.
+    fn phrase(&self, span: &str) -> Option<String> {
+        if !span.contains([' ', '=']) {
+            return None;
+        }
+        let is_claim = |word: &&str| {
+            let is_capitalised = word.starts_with(char::is_uppercase) && word.contains(char::is_lowercase);
+            is_code(word) || is_capitalised || word.starts_with("--") || self.starts_in_a_folder(word)
+        };
+        // What is quoted, or is given after `=` to a flag or a variable, is an example.
+        let words = span.split(['"', '\'']).step_by(2).flat_map(tokens).filter_map(|it| it.split('=').next());
+        words.filter(is_claim).find_map(|word| self.span(word)).filter(|_| !self.code.says(span))
     }
 
     fn span(&self, span: &str) -> Option<String> {
@@ -123,6 +141,11 @@ impl Auditor<'_> {
         if is_path(name) {
             return self.path(name, place).map(|why| format!("`{span}` {why}"));
         }
+        // Of a pattern, the folder must exist.
+        let folder = span.split_once('*').and_then(|(start, _)| Some(&start[..=start.rfind('/')?]));
+        if let Some(folder) = folder.filter(|it| is_path(it)) {
+            return self.path(folder, "").map(|why| format!("`{folder}` {why}"));
+        }
         // Of a call or a declaration, only the name is the repository's.
         let name = span.split(['(', '<', '[']).next().unwrap_or_default().trim_end_matches(['!', '?']);
         let name =
@@ -134,8 +157,8 @@ impl Auditor<'_> {
             let is_known = self.code.says(flag) || self.code.has_together(&[&flag.replace('-', "_")]);
             return (!is_known).then(|| format!("the flag `{span}` is nowhere in the repository"));
         }
-        let is_symbol = name.chars().all(|c| c.is_alphanumeric() || "_.:#$@".contains(c))
-            && !name.starts_with(|c: char| c.is_ascii_digit());
+        let is_symbol = name.chars().all(|c| c.is_alphanumeric() || "_.:#$@-".contains(c))
+            && !name.starts_with(|c: char| c.is_ascii_digit() || c == '-');
         let parts: Vec<_> = words(name).filter(|_| is_symbol).collect();
         let is_known = parts.windows(2).all(|pair| self.code.has_together(pair))
             && parts.iter().all(|part| self.code.has_together(&[part]));
@@ -180,15 +203,17 @@ fn tokens(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+fn has_ending(name: &str) -> bool {
+    survey::language(name).is_some() || name.rsplit_once('.').is_some_and(|(_, it)| ENDINGS.contains(&it))
+}
+
 fn is_path(name: &str) -> bool {
-    let has_ending = survey::language(name).is_some()
-        || name.rsplit_once('.').is_some_and(|(_, it)| ENDINGS.contains(&it));
-    (has_ending || name.contains('/'))
+    (has_ending(name) || name.contains('/'))
         && name.contains(char::is_alphabetic)
         && name.chars().all(|c| c.is_alphanumeric() || "/._-@~".contains(c))
 }
 
-/// Whether a word of a diagram's label is written as code is, and not as prose.
+/// Whether a word among others is written as code is, and not as prose.
 fn is_code(word: &str) -> bool {
     let has_hump = word
         .as_bytes()
@@ -223,6 +248,8 @@ mod tests {
             "`src/store/disk.rs`, `disk.rs:3`, `store/`, `./src`, `src/net.py::connect`, `/api/items`, `src/*.rs`",
             "`DiskStore`, `DiskStore::save()`, `disk::DiskStore`, `net.connect(host)`, `fn save`, `--dry-run`, `cargo test`, `404`, `2/3`, `~/.store/items`",
             "[a](../b/index.md#the-store) [b](#top) [c](/src/net.py#L1) [d](../../src/store) <https://docs.test/a#x> and/or Node.js",
+            "`disk = DiskStore()`, `run --dry-run=my_way src/net.py <my_file>`, `connect(\"My host\")`, `a/b - 1`, `-v`, `ls -- src`",
+            "Either src/store or React/Node.js, i.e./e.g. so.",
             "```sh\ncat made/up.rs\n```",
             "```mermaid\ngraph TD\nA[\"DiskStore in disk.rs\"] -->|read/write| B[The JavaScript user]\n```",
         ] {
@@ -243,6 +270,16 @@ mod tests {
             "`load(path)`",
             "`class Cache`",
             "`--force`",
+            "`basket = Basket()`",
+            "`pub struct Basket`",
+            "`shop --nope`",
+            "`cat src/nope`",
+            "`cat notes.txt`",
+            "`CACHE_DIR=x`",
+            "`cache-rules.ini`",
+            "`src/cache/*.rs`",
+            "See docs/nope.txt.",
+            "See src/nope.ini.",
             "[a](two.md)",
             "[a](../b/index.md#cache)",
             "[a](#end)",

@@ -27,14 +27,18 @@ pub(crate) struct File {
 
 impl Code {
     pub(crate) async fn read(git: &Git) -> Result<Self> {
-        let listing = git.run(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).await?;
+        Self::load(git.dir(), listing(git, &[]).await?).await
+    }
+
+    /// `listing` is what [`listing`] gave.
+    pub(crate) async fn load(root: &Path, listing: String) -> Result<Self> {
         let count = listing.matches('\0').count();
         if count > MOST_FILES {
             return Err(Halt::Broken(format!(
                 "the repository has {count} files, and a wiki covers at most {MOST_FILES}"
             )));
         }
-        let root = git.dir().to_owned();
+        let root = root.to_owned();
         let load = move || {
             let paths = listing.split('\0').filter(|path| !is_within(path, FOLDER));
             Self::of(paths.filter_map(|path| Some((path.to_owned(), File::read(&root.join(path))?))))
@@ -106,6 +110,12 @@ impl File {
         let text = plain(bytes);
         Self { digest: digest(&text), text }
     }
+}
+
+/// The files that git has or would take, each ended by a NUL. With no `sources`, all of them.
+pub(crate) async fn listing(git: &Git, sources: &[&str]) -> Result<String> {
+    let list = "--literal-pathspecs ls-files -z --cached --others --exclude-standard --";
+    git.run(&Vec::from_iter(list.split(' ').chain(sources.iter().copied()))).await
 }
 
 pub(crate) fn is_within(path: &str, source: &str) -> bool {

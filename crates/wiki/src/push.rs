@@ -9,15 +9,16 @@ use drover_shield::Mask;
 use pulldown_cmark::{Event, Parser, Tag};
 
 use crate::markdown::{self, Target};
-use crate::secrets::Sentry;
-use crate::{FOLDER, FRONT_PAGE, Page, Shelf, picture, some_of};
+use crate::{FOLDER, FRONT_PAGE, Page, Shelf, Writing, picture, some_of};
 
 /// Says what came of it. The wiki's history keeps what is replaced.
 ///
 /// # Errors
 /// There are no pages, one holds a secret, or the wiki cannot be cloned or pushed to.
 pub async fn push(root: &Path, remote: Option<String>, keys: Mask) -> Result<String> {
-    let (git, Shelf { mut pages, .. }) = (Git::new(root), Shelf::read(root, &|_| true));
+    let writing = Writing::open(root, keys).await?;
+    let (findings, Writing { git, shelf: Shelf { mut pages, .. }, sentry, .. }) =
+        (writing.findings(), writing);
     if pages.is_empty() {
         return Err(Halt::Broken(format!("{FOLDER}/ has no pages. Run `drover wiki`")));
     }
@@ -27,12 +28,16 @@ pub async fn push(root: &Path, remote: Option<String>, keys: Mask) -> Result<Str
     if !pages.iter().all(is_ignored) {
         pages.retain(|page| !is_ignored(page));
     }
-    let sentry = Sentry::new(root, keys)?;
     if let Some((page, (_, fault))) =
         pages.iter().find_map(|it| Some((it, sentry.faults(&it.path, &it.text).pop()?)))
     {
         return Err(Halt::Broken(format!("nothing is pushed. In {FOLDER}/{}, {fault}", page.path)));
     }
+    let is_stale = |path: &&String| findings.iter().any(|it| it.is_stale && it.page == **path);
+    let warning = match &Vec::from_iter(pages.iter().map(|page| &page.path).filter(is_stale))[..] {
+        [] => String::new(),
+        stale => format!(" These are stale, so run `drover wiki` and push again: {}.", some_of(stale, 20)),
+    };
     let origin = git.run(&["config", "--get", "remote.origin.url"]).await.ok();
     let remote =
         remote.or(origin.map(|it| format!("{}.wiki.git", it.trim_end_matches('/').trim_end_matches(".git"))));
@@ -76,7 +81,7 @@ pub async fn push(root: &Path, remote: Option<String>, keys: Mask) -> Result<Str
 
     wiki.run(&["add", "--all", "--force"]).await?;
     if !wiki.is_dirty().await? {
-        return Ok("The wiki has these pages already.".into());
+        return Ok(format!("The wiki has these pages already.{warning}"));
     }
     for key in ["user.name", "user.email"] {
         if let Ok(value) = git.run(&["config", "--get", key]).await {
@@ -95,7 +100,7 @@ pub async fn push(root: &Path, remote: Option<String>, keys: Mask) -> Result<Str
     if files.is_some() && !git.run(&["rev-list", "-1", "HEAD", "--not", "--remotes"]).await?.is_empty() {
         news += " Its links to sources will work once you have pushed this commit.";
     }
-    Ok(news)
+    Ok(news + &warning)
 }
 
 fn name(path: &str) -> String {

@@ -1,14 +1,15 @@
 //! A wiki as its readers have it: the pages in order, from the disk or from a commit, and a search of them.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
 use drover_flow::{Git, Result};
 use serde::Serialize;
 
-use crate::code::words;
-use crate::meta::{self, Meta};
-use crate::{FOLDER, LARGEST_PAGE, MOST_PAGES, markdown, plain};
+use crate::code::{self, Code, words};
+use crate::meta::{self, Meta, Written};
+use crate::{FOLDER, LARGEST_PAGE, MOST_PAGES, markdown, plain, some_of};
 
 /// Room for people's own pages too.
 const MOST_READ: usize = 2 * MOST_PAGES;
@@ -19,6 +20,7 @@ pub struct Shelf {
     pub pages: Vec<Page>,
     /// The commit that they were last brought up to date with.
     pub commit: Option<String>,
+    written: BTreeMap<String, Written>,
 }
 
 #[derive(Serialize)]
@@ -114,7 +116,25 @@ impl Shelf {
         let mut pages: Vec<_> = files.into_iter().map(page).collect();
         pages
             .sort_by_key(|page| meta.page_order.iter().position(|it| *it == page.path).unwrap_or(usize::MAX));
-        Self { pages, commit: meta.commit_hash }
+        Self { pages, commit: meta.commit_hash, written: meta.written }
+    }
+
+    /// Names the sources of a page that have changed in `root` since it was written. It is silent where it may not look.
+    pub async fn changed(
+        &self,
+        root: &Path,
+        page: &Page,
+        may_read: &dyn Fn(&Path) -> bool,
+    ) -> Option<String> {
+        let sources = &self.written.get(&page.path).filter(|it| !it.sources.is_empty())?.sources;
+        let names = Vec::from_iter(sources.keys().map(String::as_str));
+        let listing = code::listing(&Git::new(root), &names).await.ok()?;
+        if !listing.split_terminator('\0').all(|name| may_read(&root.join(name))) {
+            return None;
+        }
+        let code = Code::load(root, listing).await.ok()?;
+        let changed = Vec::from_iter(names.into_iter().filter(|name| code.digest(name) != sources[*name]));
+        (!changed.is_empty()).then(|| some_of(&changed, 5))
     }
 
     /// By its path, with or without the folder and the ending.

@@ -20,7 +20,7 @@ pub struct Writing {
     pub(crate) code: Code,
     pub(crate) meta: Meta,
     pub(crate) shelf: Shelf,
-    sentry: Sentry,
+    pub(crate) sentry: Sentry,
 }
 
 #[derive(Debug, Serialize)]

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::meta::{Toured, Written};
 use crate::writers::replace;
-use crate::{TOUR, Writing};
+use crate::{TOUR, Writing, markdown};
 
 const PICTURES: &str = "tour";
 
@@ -26,7 +26,11 @@ impl Writing {
         let is_due = |tour: &Toured| {
             tour.script.is_some() && (tour.code != self.code.digest(".") || self.text(TOUR).is_none())
         };
-        let is_peoples = self.text(TOUR).is_some_and(|text| !self.peoples(TOUR, text).is_empty());
+        // To take a step out is an edit too, and it must not come back.
+        let count = self.meta.written.get(TOUR).map_or(0, |it| it.blocks.split_whitespace().count());
+        let is_peoples = self
+            .text(TOUR)
+            .is_some_and(|text| !self.peoples(TOUR, text).is_empty() || markdown::blocks(text).len() < count);
         !is_peoples && (replans || self.meta.tour.as_ref().is_none_or(is_due))
     }
 
@@ -39,11 +43,27 @@ impl Writing {
         self.faults(TOUR, &heading(caption), &self.anchors(), |_| true)
     }
 
+    /// The name of a screen or an asciicast that shows a secret.
+    pub fn leak_in<'a>(&self, recorded: &'a Recorded) -> Option<&'a str> {
+        let leaks = |(name, bytes): &&(String, Vec<u8>)| {
+            str::from_utf8(bytes)
+                .is_ok_and(|text| !self.sentry.faults(&format!("{PICTURES}/{name}"), text).is_empty())
+        };
+        // The moving picture is made of the stills.
+        recorded
+            .stills
+            .iter()
+            .chain(recorded.recordings.iter().skip(1))
+            .find(leaks)
+            .map(|(name, _)| name.as_str())
+    }
+
     /// Without a recording, the old one goes, since it shows what the program no longer does.
     ///
     /// # Errors
-    /// A file cannot be written.
+    /// The page was changed meanwhile, or a file cannot be written.
     pub fn set_tour(&self, recorded: Option<Recorded>) -> Result<()> {
+        self.check_unchanged(TOUR)?;
         let (mut record, code) = (self.meta.clone(), self.code.digest("."));
         let file = |name: &str| self.place(&format!("{PICTURES}/{name}"));
         let old = self.text(TOUR).unwrap_or_default();

@@ -278,9 +278,7 @@ impl Writing {
     /// `record` is a copy to change, since writers still read the wiki as it was.
     pub(crate) fn put(&self, record: &mut Meta, path: &str, text: &str, mut written: Written) -> Result<()> {
         let (file, old) = (self.place(path)?, self.text(path));
-        if fs::read(&file).ok().map(|now| plain(&now)).as_deref() != old {
-            return Err(Halt::Unanswered("the page was changed meanwhile, or is too large".into()));
-        }
+        self.check_unchanged(path)?;
         let theirs = self.peoples(path, old.unwrap_or_default());
         let own = markdown::blocks(text).into_iter().map(|(_, digest)| digest);
         written.blocks =
@@ -292,6 +290,13 @@ impl Writing {
         replace(&file, text)?;
         record.written.insert(path.into(), written);
         self.save(record)
+    }
+
+    pub(crate) fn check_unchanged(&self, path: &str) -> Result<()> {
+        match fs::read(self.place(path)?).ok().map(|now| plain(&now)).as_deref() == self.text(path) {
+            true => Ok(()),
+            false => Err(Halt::Unanswered(format!("{path} was changed meanwhile, or is too large"))),
+        }
     }
 
     pub(crate) fn save(&self, record: &mut Meta) -> Result<()> {

@@ -269,6 +269,11 @@ fn a_push_flattens_the_pages_and_their_links() {
     project.write(".git/info/exclude", "old.md\n");
     assert_has(&project.drover(&["wiki", "push"]).exits(0).stdout, "only in the wiki's history: old.md");
     assert_has(&project.drover(&["wiki", "push"]).exits(0).stdout, "already");
+    project.write("src/p0.rs", "fn part_0() { 0 }\n");
+    assert_has(
+        &project.drover(&["wiki", "push"]).exits(0).stdout,
+        "push again: systems/index.md, systems/p0.md.",
+    );
     let names = project.shell("git clone -q ../b.wiki.git ../pushed && LC_ALL=C ls ../pushed");
     assert_eq!(names, "Home.md\n_Sidebar.md\nby-the-numbers.md\nsystems--index.md\nsystems--p0.md\n");
     let link = format!(
@@ -286,6 +291,7 @@ fn a_session_reads_this_wiki_or_another_by_its_folder_or_its_address() {
     other.write("../private.md", "# Hush\n");
     other.shell("ln -s \"$PWD/../private.md\" drover-wiki/link.md");
     commit(&other);
+    other.write("src/p0.rs", "fn part_0() { 0 }\n");
     let project = crate::project([]);
     let url = format!("{}/other.git", project.server.url());
     project.shell(&format!("git config --global url.file://{}.insteadOf {url}", other.dir.display()));
@@ -295,6 +301,8 @@ fn a_session_reads_this_wiki_or_another_by_its_folder_or_its_address() {
         json!({"repo": other.dir, "query": "where is PART_1"}),
         json!({"repo": url, "page": "systems/p1"}),
         json!({"repo": url, "page": "link"}),
+        json!({"repo": other.dir, "page": "systems/p0"}),
+        json!({"repo": other.dir, "page": "systems/p1"}),
     ];
     let steps = calls.map(|call| Step::call("ReadWiki", call));
     project
@@ -309,6 +317,8 @@ fn a_session_reads_this_wiki_or_another_by_its_folder_or_its_address() {
     assert!(results[2].starts_with("systems/p1.md"), "{}", results[2]);
     assert_has(&results[3], "It has `part_1()`");
     assert_has(&results[3], &format!("As of commit {:.12}.", other.shell("git rev-parse HEAD~")));
+    assert_has(&results[5], "[This page is stale: src/p0.rs changed.");
+    assert!(results[6].starts_with("# About"), "{}", results[6]);
     assert_lacks(&results.concat(), "Hush");
     assert!(!project.requests()[0].tool_names().contains(&"ReadWiki".into()));
     project.exec_with([Step::call("ReadWiki", json!({"repo": url})), done()], &["Go"]).exits(4);

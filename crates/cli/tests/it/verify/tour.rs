@@ -78,9 +78,30 @@ fn a_tour_is_recorded_only_with_leave_and_played_again_without_a_model() {
     project.shell("git clone -q ../w.git ../pushed && cmp ../pushed/tour--02.svg drover-wiki/tour/02.svg");
     assert_has(&project.read("../pushed/tour.md"), "![Step 2](tour--02.svg)");
 
-    project.write("drover-wiki/tour.md", project.read("drover-wiki/tour.md") + "\nOur words.\n");
+    let page = project.read("drover-wiki/tour.md");
     project.write("greet", GREETER);
-    assert_has(&tour(&project, &[]).0.stdout, "up to date");
+    for edited in [page.replace("![Step 2](tour/02.svg)", ""), page + "\nOur words.\n"] {
+        project.write("drover-wiki/tour.md", edited);
+        assert_has(&tour(&project, &[]).0.stdout, "up to date");
+    }
+}
+
+#[test]
+fn a_folder_that_has_become_a_link_keeps_its_files() {
+    let project = toured(vec![vec![step("terminal_open", "cat notes/a", "", "Precious")]]);
+    project.write("notes/a", "Precious\n");
+    crate::readiness::commit(&project);
+    project.shell("mv notes .. && ln -s \"$PWD/../notes\" notes");
+    flow(&project, &["wiki"]).exits(0);
+    assert_eq!(project.read("../notes/a"), "Precious\n");
+}
+
+#[test]
+fn a_tour_that_shows_a_secret_is_not_kept() {
+    let project = toured(vec![vec![step("terminal_open", "cat url", "", "db.internal")]]);
+    project.write("url", ["postgres://shop:", "Xk93hQz7Lm2pVt8w", "@db.internal/shop\n"].concat());
+    assert_has(&tour(&project, &[]).0.stdout, "showed a secret");
+    assert_lacks(&project.shell("ls drover-wiki"), "tour");
 }
 
 #[test]
