@@ -32,6 +32,8 @@ pub(super) struct Chat {
     untrusted: Option<Vec<String>>,
     /// Requests that the next `stopped` entry answers.
     compacting: Vec<Id>,
+    /// The questions of the running turn.
+    asked: Vec<String>,
     has_asked_for_commands: bool,
     pending: FuturesUnordered<BoxFuture<'static, Finished>>,
 }
@@ -51,7 +53,7 @@ enum Finished {
 impl Chat {
     pub(super) fn new(editor: Editor, session: Session) -> Self {
         let view = View::new(session.joined().cwd.clone().into());
-        let (status, models, shown, untrusted, compacting, has_asked_for_commands, pending) =
+        let (status, models, shown, untrusted, compacting, asked, has_asked_for_commands, pending) =
             Default::default();
         Self {
             editor,
@@ -62,6 +64,7 @@ impl Chat {
             shown,
             untrusted,
             compacting,
+            asked,
             has_asked_for_commands,
             pending,
         }
@@ -200,11 +203,12 @@ impl Chat {
                 });
                 self.editor.respond(id, outcome);
             }
-            Finished::Question(id, answer) => {
-                self.post(ClientMessage::Operate(Operation::Answer {
-                    id,
-                    answer: answer.unwrap_or(Answer::Deny),
-                }));
+            Finished::Question(id, Some(answer)) => {
+                self.post(ClientMessage::Operate(Operation::Answer { id, answer }))
+            }
+            // A denial would set the model going again before the editor's own cancel has come.
+            Finished::Question(id, None) if self.asked.contains(&id) => {
+                self.post(ClientMessage::Operate(Operation::Cancel))
             }
             Finished::Trust(id, _, None) => self.editor.respond(id, stop_reason(StopCause::Interrupted, "")),
             Finished::Trust(id, prompt, Some(answer)) => {
@@ -222,7 +226,7 @@ impl Chat {
                 self.tell_options().await;
             }
             Finished::Commands(update) => self.tell(vec![update]).await,
-            Finished::Nothing => {}
+            Finished::Question(_, None) | Finished::Nothing => {}
         }
     }
 
@@ -256,11 +260,13 @@ impl Chat {
         self.tell(updates).await;
         match &entry.event {
             Event::Asked { id, question } => {
+                self.asked.push(id.clone());
                 let (asked, id) =
                     (questions::ask(&self.editor, self.session.id(), &self.view, id, question), id.clone());
                 self.wait(asked, |answer| Finished::Question(id, answer));
             }
             Event::Stopped { cause, detail, .. } => {
+                self.asked.clear();
                 for id in std::mem::take(&mut self.compacting) {
                     self.editor.respond(id, stop_reason(*cause, detail));
                 }

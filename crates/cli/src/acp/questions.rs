@@ -15,7 +15,7 @@ const REJECT: &str = "reject_once";
 /// A button's label and kind, and what it answers.
 type Button = (String, &'static str, Answer);
 
-/// The request is sent at once. Without an answer, the user has cancelled the turn or the editor has failed.
+/// The request is sent at once. Without an answer, the user has cancelled the turn. An editor that fails denies.
 pub(super) fn ask(
     editor: &Editor,
     session: &str,
@@ -106,8 +106,9 @@ fn choose(
         json!({"sessionId": session, "toolCall": call, "options": options}),
     );
     Box::pin(async move {
-        let chosen: usize = asked.await.ok()?["outcome"]["optionId"].as_str()?.parse().ok()?;
-        Some(buttons.into_iter().nth(chosen)?.2)
+        let outcome = &asked.await.unwrap_or_default()["outcome"];
+        let chosen = outcome["optionId"].as_str().and_then(|id| buttons.into_iter().nth(id.parse().ok()?));
+        (outcome["outcome"] != "cancelled").then(|| chosen.map_or(Answer::Deny, |(_, _, answer)| answer))
     })
 }
 
@@ -122,5 +123,8 @@ fn fill_in(
     let form = json!({"type": "object", "properties": {"answer": answer}, "required": ["answer"]});
     let params = json!({"sessionId": session, "mode": "form", "message": question, "requestedSchema": form});
     let asked = editor.ask("elicitation/create", params);
-    async { Some(Answer::Text(asked.await.ok()?["content"]["answer"].as_str()?.into())) }.boxed()
+    Box::pin(async {
+        let filled = asked.await.unwrap_or_default();
+        Some(filled["content"]["answer"].as_str().map_or(Answer::Deny, |text| Answer::Text(text.into())))
+    })
 }

@@ -160,8 +160,8 @@ fn a_cancel_ends_a_turn_that_waits_for_the_model_or_for_leave() {
     let turn = editor.begin("session/prompt", say(&session, "Touch"));
     let asked = editor.until(|heard| heard["method"] == "session/request_permission");
     editor.respond(&asked["id"], json!({"outcome": {"outcome": "cancelled"}}));
-    editor.write(&cancel);
     assert_eq!(editor.outcome(turn), Ok(json!({"stopReason": "cancelled"})));
+    editor.write(&cancel);
     assert!(!project.path("made").exists());
     assert_has(&editor.refusal("session/prompt", say(&session, "Again")).to_string(), "no such key");
     editor.call("session/close", json!({"sessionId": session}));

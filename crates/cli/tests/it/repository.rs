@@ -192,7 +192,7 @@ fn the_guides_name_only_source_files_that_exist() {
     for guide in ["AGENTS.md", "ARCHITECTURE.md"] {
         let text = fs::read_to_string(root().join(guide)).unwrap();
         for name in text.split('`').filter(|span| span.ends_with(".rs")) {
-            let exists = sources.iter().any(|(path, _)| path.ends_with(&format!("/{name}")));
+            let exists = sources.iter().any(|(path, _)| Path::new(path).ends_with(name));
             assert!(exists, "{guide} names {name}, which is gone");
         }
     }
