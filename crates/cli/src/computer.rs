@@ -127,8 +127,10 @@ fn forward(computer: &Computer, ports: &[(u16, u16)]) -> Result<Exit, Failure> {
         held.map(|(address, held)| (address, remote, held)).map_err(cannot)
     };
     let mut login = Login::to(computer)?.with(["-N", "-oExitOnForwardFailure=yes"]);
-    // All are held at once, so that no free port is chosen twice.
-    for (address, remote, _held) in ports.iter().map(bind).collect::<Result<Vec<_>, _>>()? {
+    // All are held at once, so that no free port is chosen twice. Each is let go before it is named, or a quick client
+    // would reach this listener and not ssh's.
+    for (address, remote, held) in ports.iter().map(bind).collect::<Result<Vec<_>, _>>()? {
+        drop(held);
         terminal::print_lines([format!("{address} leads to port {remote} of {}", computer.name)])?;
         login = login.with([format!("-L{address}:localhost:{remote}")]);
     }
