@@ -151,3 +151,13 @@ fn a_scripts_read_does_not_pass_for_the_models_own() {
     call(&project, "Script", json!({"code": code}));
     assert_eq!(project.read("a.txt"), "old\nmine\nmore");
 }
+
+#[test]
+fn a_file_that_is_sought_in_the_wrong_folder_is_pointed_to() {
+    let read = |path: &str| Step::call("Read", json!({"file_path": path}));
+    let project = project([read("path/to/notes.txt"), read("path/to/other.txt"), done()]);
+    project.write("notes.txt", "");
+    project.exec(&["Go."]).exits(0);
+    assert_has(&project.results()[0], "there is one with the path notes.txt");
+    assert_has(&project.results()[1], "no such file. Check the path");
+}

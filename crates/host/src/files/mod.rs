@@ -30,6 +30,8 @@ pub struct FileError {
 pub enum Problem {
     #[error("no such file. Check the path, or search for the name.")]
     Missing,
+    #[error("no such file, but there is one with the path {0}")]
+    Misplaced(String),
     #[error("it is a folder. Name a file in it.")]
     Folder,
     #[error("it is a pipe, socket or device, not a file. Only a shell command can reach it.")]
@@ -81,6 +83,14 @@ impl From<io::Error> for Problem {
 
 impl Workspace {
     fn blame(&self, path: &std::path::Path, problem: impl Into<Problem>) -> FileError {
-        FileError { path: self.show(path), problem: problem.into() }
+        // Models often get the name right and guess at the folder.
+        let namesake = path.file_name().map(|name| self.dir().join(name));
+        let problem = match (problem.into(), namesake) {
+            (Problem::Missing, Some(near)) if near != path && near.is_file() => {
+                Problem::Misplaced(self.show(&near))
+            }
+            (problem, _) => problem,
+        };
+        FileError { path: self.show(path), problem }
     }
 }
