@@ -93,7 +93,7 @@ pub(super) async fn run(
     let (best, failed) = tried?.unwrap_or((own, Vec::new()));
     let (failures, proposed) = (failed.len(), (!failed.contains(&TOOLS)).then_some(&best.name));
     let advice = match proposed {
-        None => "It cannot work with tools in any profile that was tried.".into(),
+        None => "It fails the simplest check, so no profile is proposed.".into(),
         Some(name) if *name == model.profile().name => {
             format!("Keep the {name} profile, which it gets already. It fails {failures} check(s) there.")
         }
