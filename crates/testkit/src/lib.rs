@@ -2,6 +2,7 @@
 
 mod daemon;
 mod mcp;
+mod port;
 mod project;
 mod rpc;
 mod server;
@@ -9,6 +10,7 @@ mod terminal;
 
 pub use daemon::Daemon;
 pub use mcp::{HttpAnswer, McpServer, Peer};
+pub use port::reserve_port;
 pub use project::{MODELS, Project, Run, Running, descendants, is_alive, resident_mb, wait_until};
 pub use rpc::Rpc;
 pub use server::{ModelServer, Recorded, Step};

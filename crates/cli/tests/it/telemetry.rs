@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
-use drover_testkit::{Daemon, ModelServer, Project, Step, wait_until};
+use drover_testkit::{Daemon, ModelServer, Project, Step, reserve_port, wait_until};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value};
@@ -259,12 +259,10 @@ fn subagents_that_run_at_once_or_as_jobs_are_each_under_their_own_call() {
 
 #[test]
 fn a_collector_that_never_answers_or_is_not_there_changes_nothing() {
-    let [silent, gone] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    let addresses = [&silent, &gone].map(|listener| listener.local_addr().unwrap());
-    drop(gone);
-    for address in addresses {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    for port in [silent.local_addr().unwrap().port(), reserve_port()] {
         let mut project = crate::project([done()]);
-        project.env.insert(ENDPOINT, format!("http://{address}"));
+        project.env.insert(ENDPOINT, format!("http://127.0.0.1:{port}"));
         let run = project.exec(&["Go"]).exits(0);
         assert_eq!(run.stdout, "Done.\n");
         assert_lacks(&run.stderr, "warning");

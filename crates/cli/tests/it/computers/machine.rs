@@ -1,9 +1,9 @@
 //! A real sshd on loopback, which lets whoever runs the tests in to the home of a second project.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::path::PathBuf;
 
-use drover_testkit::{Project, Run, Running, Step, wait_until};
+use drover_testkit::{Project, Run, Running, Step, reserve_port, wait_until};
 use serde_json::json;
 
 use crate::{configure, project};
@@ -24,7 +24,7 @@ impl Machine {
         let (mut near, far) = (project([]), project(steps));
         configure(&far, json!({"sandbox": {"enabled": false}}));
         let (here, there) = (near.outside().display().to_string(), far.outside().display().to_string());
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = reserve_port();
         let exact = far.command(&[]);
         let variables = exact
             .get_envs()

@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
-use drover_testkit::{Daemon, Project, Running, Step, wait_until};
+use drover_testkit::{Daemon, Project, Running, Step, reserve_port, wait_until};
 use serde_json::json;
 
 use super::Machine;
@@ -55,7 +55,7 @@ fn witness(relay: String) -> (String, Arc<Mutex<Vec<u8>>>) {
 #[ignore = "needs sshd"]
 fn sshd_rides_the_relay_unread_and_the_machine_is_back_after_the_relay_restarts() {
     let (mut machine, host) = (Machine::start([Step::text("A confidential answer")]), project([]));
-    let ((first, own_address), secret) = (relay(&host, "0"), token(&host, "ann"));
+    let ((first, own_address), secret) = (relay(&host, &reserve_port().to_string()), token(&host, "ann"));
     let (address, seen) = witness(own_address.clone());
     let url = format!("http://{address}/shed");
     [&mut machine.near, &mut machine.far]

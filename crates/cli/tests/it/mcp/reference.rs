@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use drover_testkit::{Project, Running, Step, wait_until};
+use drover_testkit::{Project, Running, Step, reserve_port, wait_until};
 use serde_json::{Value, json};
 
 use super::oauth::log_in;
@@ -28,7 +28,7 @@ fn the_reference_server_works_over_all_three_transports() {
     for (kind, mode, route) in
         [("stdio", "stdio", ""), ("http", "streamableHttp", "mcp"), ("sse", "sse", "sse")]
     {
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = reserve_port();
         let (definition, _server) = if kind == "stdio" {
             (json!({"command": "mcp-server-everything", "args": [mode], "env": {"PATH": path()}}), None)
         } else {

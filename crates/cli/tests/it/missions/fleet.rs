@@ -1,11 +1,14 @@
 //! The same missions on a real Temporal server. `DROVER_TEST_FLEET` is `drover-fleet`, and `temporal` is on the path.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
-use drover_testkit::{Running, is_alive, wait_until};
+use drover_testkit::{Running, is_alive, reserve_port, wait_until};
 
 use super::*;
+
+static STARTING: Mutex<()> = Mutex::new(());
 
 struct Fleet {
     project: Project,
@@ -13,21 +16,32 @@ struct Fleet {
     _server: Running,
 }
 
+/// A server that answers and its address, or the last words of one that ended first.
+fn temporal(project: &Project) -> Result<(Running, String), String> {
+    let port = reserve_port().to_string();
+    let flags = ["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", &port];
+    let (mut server, address) =
+        (Running::start(&mut project.program("temporal", &flags)), format!("127.0.0.1:{port}"));
+    let describe = ["operator", "namespace", "describe", "--namespace", "default", "--address", &address];
+    let mut has_ended = false;
+    wait_until("Temporal", || {
+        has_ended = server.child.try_wait().unwrap().is_some();
+        has_ended
+            || TcpStream::connect(&address).is_ok()
+                && project.program("temporal", &describe).output().unwrap().status.success()
+    });
+    if has_ended { Err(server.stderr()) } else { Ok((server, address)) }
+}
+
 impl Fleet {
     fn new(project: Project) -> Self {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let port = address.port().to_string();
-        let flags = ["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", &port];
-        let _server = Running::start(&mut project.program("temporal", &flags));
-        let fleet = Self { project, address: address.to_string(), _server };
-        fleet.project.shell("git clone -q --bare . ../remote.git && git remote add origin ../remote.git");
-        let describe =
-            ["operator", "namespace", "describe", "--namespace", "default", "--address", &fleet.address];
-        wait_until("Temporal", || {
-            TcpStream::connect(address).is_ok()
-                && fleet.project.program("temporal", &describe).output().unwrap().status.success()
-        });
-        fleet
+        project.shell("git clone -q --bare . ../remote.git && git remote add origin ../remote.git");
+        // Temporal picks its inner ports some time before it binds them, and ends if one is taken by then.
+        // No flag sets them all, so two servers never start at once, and one that ends is started again.
+        let _alone = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
+        let started = temporal(&project).or_else(|_| temporal(&project)).or_else(|_| temporal(&project));
+        let (_server, address) = started.unwrap_or_else(|said| panic!("Temporal ended three times: {said}"));
+        Self { project, address, _server }
     }
 
     fn command(&self, args: &[&str]) -> Command {

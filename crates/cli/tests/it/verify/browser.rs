@@ -1,6 +1,6 @@
 //! `Browser`, with real Chromium.
 
-use drover_testkit::Step;
+use drover_testkit::{Step, reserve_port};
 use serde_json::{Value, json};
 
 use super::{flow, greeter, step, verdict};
@@ -30,7 +30,7 @@ fn the_browser_opens_no_page_that_the_model_writes_into_a_url() {
 fn uses_a_page(project: &drover_testkit::Project, level: &str) {
     project.write("index.html", PAGE);
     project.write("other.html", "<title>Other</title>The end");
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = reserve_port();
     let url = format!("http://127.0.0.1:{port}/");
     project.write("serve", format!("#!/bin/sh\nexec /usr/bin/python3 -um http.server -b 127.0.0.1 {port}\n"));
     project.shell("chmod +x serve");
