@@ -218,6 +218,31 @@ fn gitlab_gets_drafts_that_are_published_together_and_never_a_persons_own() {
 }
 
 #[test]
+fn the_gitlab_job_goes_on_from_its_cache_on_another_runner() {
+    let rig = Rig::new(false);
+    let project = &rig.project;
+    super::install(project, &["--gitlab"]).exits(0);
+    let job = project.read(".gitlab/drover-review.yml");
+    // The first line builds drover.
+    let lines = job.split_once("  script:\n").unwrap().1.lines().skip(1);
+    let script = Vec::from_iter(lines.map(|line| line.strip_prefix("    - ").unwrap())).join("\n");
+    let script = format!("drover() {{ \"$DROVER_BIN\" \"$@\"; }}\n{script}");
+    let run = || {
+        let mut command = project.program("bash", &["-ec", &script]);
+        command.env("CI_API_V4_URL", &rig.forge().url).env("GITLAB_TOKEN", "forge-token");
+        Running::start(command.env("CI_MERGE_REQUEST_IID", "7").env("CI_PIPELINE_ID", "1")).wait()
+    };
+    rig.forge().drafts = vec![json!({"id": 5, "note": "My own thoughts"})];
+    assert_has(&run().exits(1).stderr, "draft comments");
+    let paid = project.requests().len();
+
+    rig.forge().drafts.clear();
+    std::fs::remove_dir_all(project.drover_home()).unwrap();
+    assert_has(&run().exits(0).stderr, "Posted 2 comment(s)");
+    assert_eq!(project.requests().len(), paid);
+}
+
+#[test]
 fn a_pull_request_neither_instructs_its_reviewers_nor_hides_its_code() {
     let rig = Rig::new(true);
     let project = &rig.project;
