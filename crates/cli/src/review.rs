@@ -226,7 +226,7 @@ fn keep(report: &mut Report, folder: &Path) -> Result<(), Halt> {
     std::fs::write(&last, serde_json::json!(report).to_string()).map_err(Halt::at(&last))
 }
 
-/// A reviewer can read more than the repository, and what it writes may be published.
+/// A file of the repository may hold a key, and what a reviewer writes may be published.
 fn mask_keys(report: &mut Report) {
     let mask = keys_mask();
     report.texts().for_each(|text| *text = mask.text(text).into_owned());

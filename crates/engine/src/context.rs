@@ -15,8 +15,7 @@ const SPEC_MODE: &str = include_str!("prompts/spec_mode.md");
 pub(crate) fn observe(gate: &Gate) -> Vec<ContextChange> {
     let mut context = vec![piece("environment", environment(gate))];
     let extensions = gate.options().extensions();
-    let is_uninstructed =
-        gate.journal().header().is_some_and(|header| header.tags.iter().any(|tag| tag == UNINSTRUCTED_TAG));
+    let is_uninstructed = gate.journal().has_tag(UNINSTRUCTED_TAG);
     if !is_uninstructed && gate.role().is_none_or(|role| role.agent.project_rules) {
         context.extend(instructions(gate, &extensions));
     }

@@ -239,7 +239,10 @@ impl Gate {
     }
 
     pub(crate) fn policy(&self) -> Policy {
-        self.authority().policy(self.workspace().root(), self.scope(), self.role().is_some())
+        Policy {
+            reads_only_workspace: self.root().journal().has_tag(drover_protocol::WORKSPACE_ONLY_TAG),
+            ..self.authority().policy(self.workspace().root(), self.scope(), self.role().is_some())
+        }
     }
 
     /// Spec mode narrows the scope, and subagents inherit that.

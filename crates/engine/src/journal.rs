@@ -115,6 +115,10 @@ impl Journal {
         self.lock().header.clone()
     }
 
+    pub(crate) fn has_tag(&self, tag: &str) -> bool {
+        self.lock().header.iter().flat_map(|header| &header.tags).any(|own| own == tag)
+    }
+
     /// The model, prompt and tools that the session last used.
     pub fn setup(&self) -> Option<Arc<Setup>> {
         self.read(|state| state.setup().cloned())

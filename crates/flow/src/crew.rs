@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use drover_protocol::{Autonomy, ClientMessage, Evidence, OpenSession, Outcome, SessionOptions};
+use drover_protocol::{
+    Autonomy, ClientMessage, Evidence, OpenSession, Outcome, SessionOptions, WORKSPACE_ONLY_TAG,
+};
 use drover_sdk::{Client, Options, Tool};
 use futures_util::future::LocalBoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -49,6 +51,14 @@ impl Role {
         let options =
             SessionOptions { append_system_prompt: Some(brief.into()), ..SessionOptions::default() };
         Self { dir: dir.into(), options, ..Self::default() }
+    }
+
+    /// It runs no command and reaches no network. What it says may be published, and the repository's text may steer
+    /// it, so it reads nothing else on the machine.
+    pub fn keep_to_reading(&mut self) {
+        self.options.autonomy = Some(Autonomy::Off);
+        self.options.restrict_tools = Some(["Read", "Grep", "Glob", "LS"].map(String::from).into());
+        self.options.tags.push(WORKSPACE_ONLY_TAG.into());
     }
 }
 

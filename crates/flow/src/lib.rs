@@ -18,9 +18,6 @@ pub use journal::{Entry, Journal};
 use serde::{Deserialize, Serialize};
 pub use steps::Flow;
 
-/// For an agent that is to run no command and reach no network.
-pub const READING_TOOLS: [&str; 4] = ["Read", "Grep", "Glob", "LS"];
-
 /// Why a step has no result. It can be taken again.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]

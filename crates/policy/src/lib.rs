@@ -34,6 +34,8 @@ pub struct Policy {
     pub skip_permissions: bool,
     pub scope: Scope,
     pub workspace: PathBuf,
+    /// Denies a read outside the workspace, or of git's own folder, where a CI job's token may be.
+    pub reads_only_workspace: bool,
     /// What `~` and `$HOME` stand for in a command.
     pub home: Option<PathBuf>,
     /// Folders that do not count as the workspace even when they lie in it, such as drover's own home.

@@ -136,6 +136,15 @@ impl<'a> Grader<'a> {
     }
 
     pub(crate) fn read_file(&mut self, path: &Path, whole: bool) {
+        let is_gits = |inside: &Path| inside.iter().any(|part| part.eq_ignore_ascii_case(".git"));
+        if self.policy.reads_only_workspace && path.strip_prefix(&self.policy.workspace).map_or(true, is_gits)
+        {
+            let rule = format!(
+                "{} is not among the repository's files, which are all that you may read",
+                self.name(path)
+            );
+            self.found.denied.get_or_insert(rule);
+        }
         let Some(fence) = self.fence() else {
             return drop(self.consult(Subject::Path { path, write: false }, whole));
         };

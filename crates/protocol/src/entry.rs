@@ -191,6 +191,10 @@ pub struct Header {
 /// The id of the user whose sessions name none.
 pub const OWNER: &str = "owner";
 
+/// Marks a flow's session that may read nothing but its workspace's files. It is not part of the contract.
+#[doc(hidden)]
+pub const WORKSPACE_ONLY_TAG: &str = "workspace-only";
+
 /// A new or changed piece of the session's surroundings.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ContextChange {

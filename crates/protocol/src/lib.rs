@@ -24,7 +24,7 @@ pub use authority::{Approval, Autonomy, Effect};
 pub use change::{FileChange, UnsavedReason, Version};
 pub use client::{Operation, Progress, Update};
 pub use conversation::{Effort, Image, Message, Part, Request, Setup, ToolInput, ToolResult, ToolSpec};
-pub use entry::{ContextChange, Entry, Event, FORMAT, Header, OWNER, PrefixPart, Repair};
+pub use entry::{ContextChange, Entry, Event, FORMAT, Header, OWNER, PrefixPart, Repair, WORKSPACE_ONLY_TAG};
 pub use extension::{Extension, ExtensionKind, PluginDeed, PluginOutline, PluginRequest};
 pub use mcp::{McpAction, McpPrompt, McpServer, McpStatus, McpTool};
 pub use mission::{Evidence, Feature, Milestone, Mission, MissionOrder, MissionState, Stage, Worker};

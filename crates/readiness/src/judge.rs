@@ -1,7 +1,6 @@
 //! Has a model settle the criteria that take judgement, and checks what it cites.
 
 use drover_flow::{Crew, Flow, Halt, Result, Role};
-use drover_protocol::Autonomy;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -61,8 +60,7 @@ pub async fn judge(
     if count == 0 {
         return Ok(());
     }
-    role.options.autonomy = Some(Autonomy::Off);
-    role.options.restrict_tools = Some(drover_flow::READING_TOOLS.map(String::from).into());
+    role.keep_to_reading();
     role.options.append_system_prompt = Some(include_str!("judge.md").into());
     let files = &assessment.repository.files;
     let basis = format!("{:?} {} {prompt}", assessment.heading.commit_hash, model.id);

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
-use drover_flow::{Activity, Crew, Flow, Halt, Leash, READING_TOOLS, Result, Role};
-use drover_protocol::{Autonomy, Call, Effort};
+use drover_flow::{Activity, Crew, Flow, Halt, Leash, Result, Role};
+use drover_protocol::{Call, Effort};
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -344,8 +344,7 @@ impl Bench<'_> {
         let mut role = Role::new(self.dir, &(self.review.brief(job) + &self.review.memory.text));
         (role.options.model, role.options.effort) = (self.review.model.clone(), self.review.effort);
         (role.title, role.options.tags) = ("review".into(), self.review.tags.clone());
-        role.options.autonomy = Some(Autonomy::Off);
-        role.options.restrict_tools = Some(READING_TOOLS.map(String::from).into());
+        role.keep_to_reading();
         let mut agent = self.crew.hire(role, leash).await?;
         agent.max_turns = Some(MOST_TURNS);
         let answer = agent.ask(&(self.review.change.about() + prompt), accept).await;

@@ -6,8 +6,7 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use drover_flow::{Crew, Flow, Halt, Leash, READING_TOOLS, Result, Role};
-use drover_protocol::Autonomy;
+use drover_flow::{Crew, Flow, Halt, Leash, Result, Role};
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -61,9 +60,8 @@ impl Desk<'_> {
         faults: impl Fn(&T) -> Vec<String>,
     ) -> Result<T> {
         let mut role = self.role.clone();
-        (role.options.autonomy, role.options.append_system_prompt) =
-            (Some(Autonomy::Off), Some(brief.into()));
-        role.options.restrict_tools = Some(READING_TOOLS.map(String::from).into());
+        role.options.append_system_prompt = Some(brief.into());
+        role.keep_to_reading();
         let accept = async |answer: &T, _: &[_]| match &faults(answer)[..] {
             [] => Ok(()),
             faults => Err(Halt::Unanswered(faults[..faults.len().min(SHOWN_FAULTS)].join("; "))),

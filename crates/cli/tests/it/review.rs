@@ -152,6 +152,37 @@ fn each_subject_shows_its_own_change_whatever_git_is_set_to() {
 }
 
 #[test]
+fn a_reviewer_reads_the_repository_and_nothing_else() {
+    let project = changed(|request| match request.tool_results().is_empty() {
+        true => Step::calls([
+            ("Read", json!({"file_path": "stats.py"})),
+            ("Grep", json!({"pattern": "mean|private"})),
+            ("Read", json!({"file_path": "~/notes"})),
+            ("Read", json!({"file_path": "link"})),
+            ("Read", json!({"file_path": "/proc/self/environ"})),
+            ("Read", json!({"file_path": ".git/config"})),
+            ("Grep", json!({"pattern": "private", "path": "~"})),
+            ("Glob", json!({"patterns": ["../*"]})),
+            ("LS", json!({"directory_path": ".."})),
+        ]),
+        false => reviewer(request, &[]),
+    });
+    project.write("../home/notes", "A private word");
+    project.shell("ln -s ~/notes link && git add . && git commit -qm Link && echo >> stats.py");
+    for (sandbox, subject) in
+        [(true, &[][..]), (false, &["--commit", "HEAD"]), (true, &["--security", "--deep"])]
+    {
+        configure(&project, json!({"sandbox": {"enabled": sandbox}}));
+        review(&project, subject).exits(0);
+        let results = project.results();
+        assert_has(&results[0], "def mean");
+        assert_has(&results[1], "stats.py");
+        results[2..].iter().for_each(|result| assert_has(result, "not among the repository's files"));
+        assert_lacks(&results.concat(), "private word");
+    }
+}
+
+#[test]
 fn a_dismissed_finding_stays_away_when_its_line_moves_and_the_rules_reach_both_passes() {
     let project = changed(|request| {
         let line = if said(request).contains("import os") { 4 } else { 3 };
