@@ -12,7 +12,7 @@ const LEAST_LOSS: u64 = 4_096;
 /// Checks that `body` extends the last request. If so, gives how many tokens the provider should have cached.
 pub(crate) fn before(journal: &Journal, body: &Body) -> u64 {
     let (changed, expected, compacted) = journal.read(|state| {
-        (body.first_change(state.last_request()), state.break_logged(), state.compactions_in_a_row() > 0)
+        (body.first_change(state.last_request()), state.break_logged(), state.just_compacted())
     });
     match changed {
         None => {

@@ -50,6 +50,8 @@ pub struct State {
     last_request: Vec<PrefixPart>,
     /// Something since the last request explains why the next will not extend it.
     break_logged: bool,
+    /// That something is a compaction, perhaps in an earlier turn.
+    just_compacted: bool,
 }
 
 /// Something that waits for the next step boundary.
@@ -151,7 +153,7 @@ impl State {
                 self.history.reply(Arc::clone(reply));
                 self.turn.get_or_insert_default().reply(Arc::clone(reply));
                 self.last_request.clone_from(request);
-                self.break_logged = false;
+                (self.break_logged, self.just_compacted) = (false, false);
                 self.compaction.window_full = reply.finish == Finish::WindowFull;
                 self.compaction.in_a_row = 0;
                 self.script_calls.clear();
@@ -429,6 +431,11 @@ impl State {
         self.break_logged
     }
 
+    /// Whether the history has been compacted since the last request.
+    pub fn just_compacted(&self) -> bool {
+        self.just_compacted
+    }
+
     /// Whether the history holds anything that `repair` would drop.
     pub fn can_repair(&self, repair: Repair) -> bool {
         self.history.can_repair(repair)
@@ -496,7 +503,7 @@ impl State {
         self.history.say(parts);
         self.compaction = Compaction { in_a_row: self.compaction.in_a_row + 1, ..Compaction::default() };
         self.turn.iter_mut().for_each(Turn::compacted);
-        self.break_logged = true;
+        (self.break_logged, self.just_compacted) = (true, true);
     }
 }
 

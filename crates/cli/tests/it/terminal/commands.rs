@@ -64,6 +64,7 @@ fn compact_and_init_start_turns() {
     terminal.finishes("Done.").ask("/compact keep the names", "compacted");
     assert_has(&last_said(&project), "keep the names");
     terminal.ask("/init", "Written.");
+    assert_lacks(&terminal.screen().text(), "cache broke");
     assert_has(&last_said(&project), "AGENTS.md");
     assert_has(&project.last_request().user_texts().concat(), "A summary of it all.");
 }
