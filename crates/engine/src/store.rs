@@ -55,7 +55,9 @@ pub enum StoreError {
     Unknown(String),
     #[error("several sessions' ids start with {0}. Give more of the id")]
     Ambiguous(String),
-    #[error("session {0} is open in another drover. Wait for it, or branch off with `--fork {0}`")]
+    #[error(
+        "session {0} is open in another drover. If that is the daemon, join it with `drover attach {0}`. Otherwise wait, or branch off with `--fork {0}`"
+    )]
     Busy(String),
     #[error("cannot use {}: {source}", path.display())]
     Io { path: PathBuf, source: io::Error },

@@ -39,6 +39,8 @@ pub(crate) struct App {
     completion: Completion,
     /// What was typed to be sent after the turn.
     queue: VecDeque<String>,
+    /// This user has interrupted the turn, which has yet to stop.
+    has_interrupted: bool,
     pub(crate) overlay: Overlay,
     pub(crate) errand: Option<Errand>,
     pub(crate) missions: commands::missions::Watch,
@@ -75,6 +77,8 @@ pub(crate) struct Overlay {
     wanted: Option<Dialog>,
     /// The first of the dialogs opened by itself.
     is_unbidden: bool,
+    /// When a question last went from under the user's fingers, as when another client answers it.
+    withdrawn: Option<Instant>,
     awaits_history: bool,
 }
 
@@ -106,6 +110,7 @@ impl App {
             composer: Composer::new(options.dir.clone()),
             completion: Completion::default(),
             queue: options.opening.into_iter().collect(),
+            has_interrupted: false,
             overlay: Overlay::default(),
             errand: None,
             missions: Default::default(),
@@ -167,6 +172,7 @@ impl App {
 
     pub(crate) fn interrupt(&mut self) {
         self.conversation.questions.clear();
+        self.has_interrupted = true;
         self.send(ClientMessage::Operate(Operation::Cancel));
     }
 
@@ -177,8 +183,21 @@ impl App {
 
     /// Sends a message that puts another conversation in this one's place, and says what to print then.
     pub(crate) fn change_session(&mut self, message: ClientMessage, announcement: &'static str) {
-        self.arrival = Arrival::Asked(announcement);
+        self.give_back();
+        (self.arrival, self.has_interrupted) = (Arrival::Asked(announcement), false);
         self.send(message);
+    }
+
+    /// What was to follow a turn that went well is the user's to think over again, in the draft.
+    fn give_back(&mut self) {
+        if self.queue.is_empty() {
+            return;
+        }
+        let mut all: Vec<_> = self.queue.drain(..).collect();
+        all.extend((!self.composer.is_empty()).then(|| self.composer.editor.text().to_owned()));
+        // After a command, a prompt would be taken for the rest of it.
+        all.sort_by_key(|typed| typed.starts_with(['!', '/']));
+        self.composer.editor.set(&all.join("\n"));
     }
 
     pub(crate) fn reload(&mut self) {

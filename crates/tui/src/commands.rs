@@ -37,9 +37,7 @@ pub(crate) static COMMANDS: &[Command] = &[
     }),
     command("clear", "start a new session on a clear screen", clear),
     command("resume", "go back to an earlier session", sessions::resume),
-    command("fork", "carry on in a copy of this session", |app, _| {
-        app.change_session(ClientMessage::Open(Opening::Fork), "Forked")
-    }),
+    command("fork", "carry on in a copy of this session", sessions::fork),
     command("rename", "name this session", sessions::rename),
     command("rewind", "undo the conversation, the files or both", sessions::rewind),
     command("diff", "show what this session has changed", reports::diff),

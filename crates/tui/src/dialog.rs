@@ -145,6 +145,11 @@ impl Dialog {
         self.choices.get_mut(index)
     }
 
+    /// What has been typed into it, if anything.
+    pub(crate) fn written(&self) -> Option<&str> {
+        Some(self.field.as_ref().filter(|field| !field.secret)?.editor.text()).filter(|text| !text.is_empty())
+    }
+
     pub(crate) fn is_menu(&self) -> bool {
         self.field.is_none()
     }

@@ -8,6 +8,7 @@ use drover_protocol::{
 };
 
 use super::App;
+use crate::dialog::Dialog;
 use crate::figures::count;
 use crate::keys::Action;
 use crate::terminal::desktop;
@@ -79,6 +80,11 @@ impl App {
         }
         let is_closed = |id: &mut String| self.conversation.questions.iter().all(|(open, _)| open != id);
         if self.overlay.asking.take_if(is_closed).is_some() {
+            self.overlay.withdrawn = Some(Instant::now());
+            if let Some(words) = self.overlay.dialogs.last().and_then(Dialog::written) {
+                let draft = [self.composer.editor.text(), words].join("\n");
+                self.composer.editor.set(draft.trim_start());
+            }
             self.overlay.dialogs.clear();
         }
         if self.pause_due().is_none_or(|wait| !wait.is_zero()) {
@@ -111,12 +117,18 @@ impl App {
         let is_wanted = self.overlay.wanted.is_some() || !self.conversation.questions.is_empty();
         let has_room = self.overlay.dialogs.is_empty() && self.overlay.pager.is_none();
         let pause = if self.composer.is_empty() { Duration::ZERO } else { TYPING_PAUSE };
-        (is_wanted && has_room).then(|| pause.saturating_sub(self.presence.last_key.elapsed()))
+        let typing = pause.saturating_sub(self.presence.last_key.elapsed());
+        // Nor may a key that was meant for the last question answer the next.
+        let answering = self.overlay.withdrawn.map(|at| TYPING_PAUSE.saturating_sub(at.elapsed()));
+        (is_wanted && has_room).then(|| typing.max(answering.unwrap_or_default()))
     }
 
     fn arrive(&mut self, entries: &[Arc<Entry>]) {
         let last_words = self.scrollback.take(&self.conversation, self.width);
         self.unprinted.extend(last_words);
+        if self.rejoin.is_some() && self.conversation.is_busy() {
+            self.unprinted.extend(self.way_back("That turn goes on. To join it: "));
+        }
         self.conversation = Conversation::new(self.dir.display().to_string());
         entries.iter().for_each(|entry| self.conversation.enter(entry));
         // Only a daemon's session can be joined in the middle of a question.
@@ -161,6 +173,8 @@ impl App {
     }
 
     fn react(&mut self, event: &Event) {
+        let has_interrupted =
+            matches!(event, Event::Stopped { .. }) && std::mem::take(&mut self.has_interrupted);
         match event {
             Event::Asked { question: Question::Approval(approval), .. } => {
                 self.call_back(&questions::title(approval))
@@ -168,7 +182,7 @@ impl App {
             Event::Asked { .. } => self.call_back("There is a question for you"),
             // To interrupt with a message waiting is to say that it cannot wait.
             Event::Stopped { cause: StopCause::Interrupted, .. }
-                if !self.conversation.steering.is_empty() =>
+                if has_interrupted && !self.conversation.steering.is_empty() =>
             {
                 self.send(ClientMessage::Continue);
             }
@@ -176,15 +190,7 @@ impl App {
                 self.send_queued()
             }
             Event::Stopped { cause, detail, summary } => {
-                // What was to follow a turn that went well is the user's to think over again.
-                let draft = self.composer.editor.text().to_owned();
-                if !self.queue.is_empty() {
-                    let mut all: Vec<_> =
-                        self.queue.drain(..).chain((!draft.is_empty()).then_some(draft)).collect();
-                    // After a command, a prompt would be taken for the rest of it.
-                    all.sort_by_key(|typed| typed.starts_with(['!', '/']));
-                    self.composer.editor.set(&all.join("\n"));
-                }
+                self.give_back();
                 if *cause != StopCause::Interrupted {
                     self.call_back(&flat(if detail.is_empty() { &summary.answer } else { detail }));
                 }
@@ -196,12 +202,15 @@ impl App {
 
     /// Sends what is queued, as far as the first thing that starts work.
     fn send_queued(&mut self) {
-        while let Some(typed) = self.queue.pop_front() {
+        // What is queued behind `/new` is meant for the new session, and is not given back.
+        let mut queue = std::mem::take(&mut self.queue);
+        while let Some(typed) = queue.pop_front() {
             self.submit(&typed);
             if !commands::is_instant(&typed) {
                 break;
             }
         }
+        self.queue = queue;
     }
 
     fn take_report(&mut self, report: Report) {

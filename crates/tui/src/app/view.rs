@@ -35,15 +35,24 @@ impl App {
     pub(crate) fn farewell(&mut self) -> Vec<Line> {
         (self.overlay.asking, self.conversation.writing) = (None, None);
         let mut lines = self.printed();
-        if let Some(id) = self.status.as_ref().and_then(|status| status.session_id.as_ref()) {
-            let command = format!(
-                "{} {}",
-                self.rejoin.as_deref().unwrap_or("drover --resume"),
-                &id[..id.floor_char_boundary(8)]
-            );
-            lines.extend([Line::default(), Line::of("To carry on: ", Ink::Muted).and(command, Ink::Code)]);
+        self.give_back();
+        if !self.composer.is_empty() {
+            let unsent = self.composer.unfolded(self.composer.editor.text());
+            lines.extend([Line::default(), Line::of("Not sent:", Ink::Warn)]);
+            lines.extend(unsent.lines().map(|line| Line::of(line, Ink::Plain)));
         }
+        lines.extend(self.way_back("To carry on: "));
         lines
+    }
+
+    /// The command that leads back to the session, if that is saved.
+    pub(super) fn way_back(&self, lead: &str) -> Vec<Line> {
+        let Some(id) = self.status.as_ref().and_then(|status| status.session_id.as_ref()) else {
+            return Vec::new();
+        };
+        let (program, id) =
+            (self.rejoin.as_deref().unwrap_or("drover --resume"), &id[..id.floor_char_boundary(8)]);
+        vec![Line::default(), Line::of(lead, Ink::Muted).and(format!("{program} {id}"), Ink::Code)]
     }
 
     /// The live area.

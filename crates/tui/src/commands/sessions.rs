@@ -14,6 +14,13 @@ use crate::diff::Diff;
 use crate::figures::{ago, count};
 use crate::text::{Ink, Line, flat};
 
+pub(super) fn fork(app: &mut App, _: &str) {
+    if app.conversation.turn.is_some() {
+        return app.hint("A session is forked between turns. Wait, or interrupt it");
+    }
+    app.change_session(ClientMessage::Open(Opening::Fork), "Forked");
+}
+
 pub(super) fn resume(app: &mut App, id: &str) {
     if !id.is_empty() {
         return app.change_session(ClientMessage::Open(Opening::Resume { id: id.into() }), "Resumed");

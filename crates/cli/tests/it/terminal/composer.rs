@@ -159,6 +159,33 @@ fn an_interrupt_sends_what_was_steering_and_gives_back_what_was_queued() {
 }
 
 #[test]
+fn what_is_queued_reaches_no_other_session_unasked_and_is_printed_on_leaving() {
+    let project = project([Step::silence()]);
+    let mut terminal = open(&project, &["Go"]);
+    drover_testkit::wait_until("the request", || project.requests().len() == 1);
+    terminal.sees("to interrupt").press("later\t").enter("Steer").sees("at the next step");
+    terminal.enter("/new").sees("New session").finishes("❯ later");
+
+    project.server.push([until_released("echo started"), done(), Step::text("One."), Step::silence()]);
+    terminal.press(&ctrl('l')).sees("auto medium").press(&ctrl('l')).sees("auto high").press(ENTER);
+    terminal.sees("│ started").press("/new \tfirst\tsecond\t").sees("second  after");
+    project.write("release", "");
+    drover_testkit::wait_until("both prompts", || project.requests().len() == 5);
+    let said = project.last_request().user_texts().concat();
+    assert!(said.contains("first") && said.contains("second") && !said.contains("later"));
+
+    terminal
+        .sees("❯ second")
+        .press("third\t")
+        .sees("third  after")
+        .press("a draft")
+        .sees("a draft")
+        .signal("TERM");
+    terminal.exit_code();
+    assert_has(&terminal.screen().text(), "Not sent:\nthird\na draft");
+}
+
+#[test]
 fn only_a_sign_that_the_user_can_see_makes_a_command() {
     let project = project([]);
     let terminal = open(&project, &[]);

@@ -63,6 +63,32 @@ fn a_session_that_is_attached_to_goes_on_when_the_terminal_is_left() {
     assert_has(&project.drover(&["daemon", "status"]).exits(0).stdout, "hosts 2");
 }
 
+#[test]
+fn words_for_a_question_that_another_client_answers_go_to_the_draft() {
+    let push = |remote| ("Execute", json!({"command": format!("git push {remote}")}));
+    let project = project([Step::calls([push("one"), push("two")]), done()]);
+    let _daemon = drover_testkit::Daemon::start(&project, &[]);
+    let first = launch(project.command(&["attach"]));
+    first.sees(READY).enter("Push").sees("esc to deny");
+    let second = launch(project.command(&["attach"]));
+    second.sees("esc to deny").press("nuse ").sees("❯ use");
+    first.press(ESC);
+    second.loses("do instead").sees("esc to deny").press("yarn").sees("❯ use yarn");
+    first.sees("esc to deny").press(ESC).finishes("Done.");
+    project.results().iter().for_each(|result| assert_lacks(result, "fatal"));
+}
+
+#[test]
+fn a_daemons_turn_is_not_forked_and_is_not_left_without_a_word() {
+    let project = project([Step::silence()]);
+    let _daemon = drover_testkit::Daemon::start(&project, &[]);
+    let terminal = launch(project.command(&["attach"]));
+    terminal.sees(READY).enter("Go").sees("to interrupt").enter("/fork").sees("forked between turns");
+    let id = project.sessions()[0]["session_id"].as_str().unwrap().to_owned();
+    terminal.enter("/new").sees(&format!("That turn goes on. To join it: drover attach {}", &id[..8]));
+    assert_has(&project.exec(&["-s", &id, "Me too"]).exits(1).stderr, &format!("`drover attach {id}`"));
+}
+
 /// Times, ids, and the fingerprints of requests that hold the folder's name.
 fn forget_accidents(value: &mut Value) {
     match value {
