@@ -29,7 +29,7 @@ pub struct State {
     pub(crate) conflicts: u32,
     pub(crate) created_at: i64,
     pub(crate) elapsed_ms: u64,
-    last_at: i64,
+    pub(crate) last_at: i64,
     fixes_made: u32,
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use drover_flow::{Claim, Halt, Journal, Result};
-use drover_protocol::{Mission, MissionOrder, MissionState};
+use drover_protocol::{Mission, MissionOrder, MissionState, Stage};
 
 use crate::state::Phase;
 use crate::{Charter, Event, Plan, State};
@@ -96,6 +96,13 @@ impl Stored {
         if self.state.charter.reading.is_none() {
             mission.plan_file =
                 (!mission.plan.is_empty()).then(|| self.folder.join(PLAN).display().to_string());
+            let mut features = mission.milestones.iter().flat_map(|milestone| &milestone.features);
+            if mission.state == MissionState::Cancelled
+                && features.any(|it| it.stage != Stage::Done && !it.sessions.is_empty())
+            {
+                mission.reason =
+                    "Unfinished work stays in its worktrees, which `git worktree list` shows.".into();
+            }
         } else if mission.state == MissionState::Completed {
             mission.reason = format!("The report is in {}", self.report_file().display());
         }
@@ -107,6 +114,10 @@ impl Stored {
                 (mission.state, mission.reason) =
                     (MissionState::Paused, error.unwrap_or("its process has ended").into());
             }
+        } else if !mission.workers.is_empty() {
+            // The journal has no entry while a long command runs.
+            let silence = jiff::Timestamp::now().as_millisecond().saturating_sub(self.state.last_at);
+            mission.elapsed_ms += silence.max(0).unsigned_abs();
         }
         mission
     }

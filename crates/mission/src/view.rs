@@ -150,8 +150,10 @@ pub fn describe(mission: &Mission, program: &str) -> String {
         MissionState::Running => format!("It is running, on the branch {branch}."),
         MissionState::Paused => format!("It is paused: {reason}\nGo on with `{program} resume {id}`."),
         MissionState::Completed => format!("It is complete. The work is on the branch {branch}."),
-        MissionState::Cancelled if !has_merged => "It was cancelled, with nothing merged.".into(),
-        MissionState::Cancelled => format!("It was cancelled. What was merged is on the branch {branch}."),
+        MissionState::Cancelled if !has_merged => format!("It was cancelled, with nothing merged. {reason}"),
+        MissionState::Cancelled => {
+            format!("It was cancelled. What was merged is on the branch {branch}. {reason}")
+        }
     });
-    lines.join("\n").replace(|c: char| c.is_control() && c != '\n', " ")
+    lines.join("\n").trim_end().replace(|c: char| c.is_control() && c != '\n', " ")
 }

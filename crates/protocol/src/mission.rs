@@ -10,7 +10,7 @@ pub struct Mission {
     /// The plan's title, or the goal while there is no plan.
     pub title: String,
     pub state: MissionState,
-    /// Why it is paused, or where a complete audit's report is, for a person.
+    /// For a person: why it is paused, what a cancelled one has left, or where a complete audit's report is.
     pub reason: String,
     /// What the planner wants to know.
     pub questions: Vec<String>,

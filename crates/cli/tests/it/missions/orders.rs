@@ -93,10 +93,15 @@ fn a_running_worker_hears_the_user() {
 fn a_killed_mission_shows_as_paused_and_a_cancelled_one_keeps_unmerged_work() {
     let project = held();
     let (running, pid) = hold(&project);
+    let elapsed = || status(&project)["elapsed_ms"].as_u64().unwrap();
+    for _ in 0..3 {
+        let before = elapsed();
+        wait_until("the clock to move during the command", || elapsed() > before);
+    }
     drop(running);
     wait_until("the worker's command to end", || !drover_testkit::is_alive(pid));
     assert_eq!(status(&project)["reason"], "its process has ended");
-    assert_has(&order(&project, "cancel", &[]).exits(0).stdout, "It was cancelled");
+    assert_has(&order(&project, "cancel", &[]).exits(0).stdout, "nothing merged. Unfinished work stays in");
     assert_has(&order(&project, "resume", &[]).exits(2).stderr, "was cancelled");
     assert_has(&project.shell("git worktree list"), "/hello ");
 }
