@@ -5,10 +5,11 @@ mod ready;
 mod run;
 mod watch;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use drover_config::experts::{Environment, Expert};
 use drover_expert::{History, Run, Standing};
+use drover_shield::{Kind, Store};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -63,6 +64,10 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
         Command::List { json } => {
             let (experts, problems) = drover_expert::load(&home);
             problems.iter().for_each(|problem| terminal::note(&format!("error: {problem}")));
+            for expert in &experts {
+                let warn = |want| terminal::note(&format!("warning: {}: {want}", expert.agent.name));
+                wants(expert, &home)?.into_iter().for_each(warn);
+            }
             if experts.is_empty() && problems.is_empty() && !json {
                 terminal::note(&format!(
                     "There are no experts in {}.",
@@ -107,6 +112,23 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
             )
         }
     }
+}
+
+/// What a sound file names, and this machine lacks.
+fn wants(
+    Expert { directory, environment, secret, .. }: &Expert,
+    home: &Path,
+) -> Result<Vec<String>, Failure> {
+    let mut wants = Vec::new();
+    if !matches!(environment, Environment::Computer(_)) && !directory.is_dir() {
+        wants.push(format!("its directory {} does not exist", directory.display()));
+    }
+    if let Some(name) = secret
+        && !Store::new(home).list(Kind::Secret)?.into_iter().any(|(stored, _)| stored == *name)
+    {
+        wants.push(format!("its webhooks are refused until you run `drover secrets set {name}`"));
+    }
+    Ok(wants)
 }
 
 fn find(name: &str) -> Result<Expert, Failure> {

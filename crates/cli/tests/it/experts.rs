@@ -288,6 +288,18 @@ fn a_file_with_a_fault_says_which() {
 }
 
 #[test]
+fn the_list_warns_of_a_secret_or_a_directory_that_is_not_there() {
+    let project = listening(running("true"));
+    define(&project, "whole", "secret: HOOK\ntriggers: [webhook]");
+    assert_eq!(project.drover(&["expert", "list"]).exits(0).stderr, "");
+    let text = "---\ndescription: Lost.\ndirectory: ~/gone\nsecret: UNSET\ntriggers: [webhook]\n---\nHi.\n";
+    project.write(project.drover_home().join("experts/lost.md"), text);
+    let warnings = project.drover(&["expert", "list"]).exits(0).stderr;
+    assert_has(&warnings, "gone does not exist");
+    assert_has(&warnings, "lost: its webhooks are refused until you run `drover secrets set UNSET`");
+}
+
+#[test]
 fn a_stopped_daemon_leaves_its_run_for_the_next() {
     let project = listening(running("echo $$ > ~/ran; sleep 600"));
     configure(&project, json!({"sandbox": {"enabled": false}}));
