@@ -130,7 +130,7 @@ fn instructions(place: &Place) -> BTreeMap<String, String> {
     let (options, root) = (&place.options, place.workspace.root());
     let may_read = crate::mcp::gate(place, Toolbox::new(Vec::new())).readable("Read", &[]);
     let files = Sourcebook::new(&options.settings, &options.extensions(), place.workspace.dir(), root)
-        .read(&may_read)
+        .read(&|path, _| may_read(path))
         .files;
     // The model quotes the file, which may differ from what an agent is shown of it.
     let whole = |(path, _): (PathBuf, String)| {

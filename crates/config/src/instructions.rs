@@ -27,7 +27,7 @@ pub struct Sourcebook {
     folders: Vec<PathBuf>,
     names: &'static [&'static str],
     /// The user's own, then those in the project's folders of settings.
-    standing: Vec<PathBuf>,
+    standing: Vec<(PathBuf, Source)>,
     /// Those of subfolders and path-scoped rules, in the order that they were met.
     met: Vec<PathBuf>,
     visited: HashSet<PathBuf>,
@@ -49,17 +49,19 @@ impl Sourcebook {
         let names = if settings.finds_other_tools { &NAMES[..] } else { &NAMES[..1] };
         let mut standing = Vec::new();
         for source in [Source::User, Source::Project] {
+            let mut paths = Vec::new();
             for folder in settings.folders.iter().rev().filter(|folder| folder.source == source) {
-                standing.extend(candidates(&folder.path, names));
+                paths.extend(candidates(&folder.path, names));
                 let old = folder.path.join("guidelines.md");
-                standing.extend((folder.dialect == Dialect::Auggie && old.exists()).then_some(old));
+                paths.extend((folder.dialect == Dialect::Auggie && old.exists()).then_some(old));
             }
             let rules = extensions.documents.iter().map(|rule| (rule.always, &rule.origin));
-            standing.extend(
+            paths.extend(
                 rules
                     .filter(|(always, origin)| *always && origin.source == source)
                     .map(|rule| rule.1.path.clone()),
             );
+            standing.extend(paths.into_iter().map(|path| (path, source)));
         }
         let mut folders: Vec<_> =
             dir.ancestors().take_while(|folder| folder.starts_with(root)).map(PathBuf::from).collect();
@@ -86,16 +88,19 @@ impl Sourcebook {
         }
     }
 
-    /// Reads the files. `may_read` says whether the user's rules let the model see a file.
-    pub fn read(&self, may_read: &dyn Fn(&Path) -> bool) -> Instructions {
+    /// Reads the files. `may_read` says whether the model may see a file that the user's or the project's instructions lead to.
+    pub fn read(&self, may_read: &dyn Fn(&Path, Source) -> bool) -> Instructions {
         let walked = self.folders.iter().flat_map(|folder| candidates(folder, self.names));
         let mut found = Instructions::default();
-        for path in self.standing.iter().cloned().chain(walked) {
-            self.take(&path, 0, may_read, &mut found);
+        for (path, source) in self.standing.iter().cloned().chain(walked.map(|path| (path, Source::Project)))
+        {
+            self.take(&path, 0, &|path| may_read(path, source), &mut found);
         }
         // It is the outer files that give way. What is met later has a budget of its own, and changes none of these.
         let first = found.files.len();
-        self.met.iter().for_each(|path| self.take(path, 0, may_read, &mut found));
+        self.met
+            .iter()
+            .for_each(|path| self.take(path, 0, &|path| may_read(path, Source::Project), &mut found));
         let (early, late) = found.files.split_at_mut(first);
         found.warnings.extend(fit(early.iter_mut().rev(), MOST_BYTES));
         found.warnings.extend(fit(late.iter_mut(), MOST_BYTES / 2));

@@ -205,7 +205,7 @@ impl Authority {
             skip_permissions: self.skips_permissions() && cap == Autonomy::High,
             scope,
             workspace: workspace.into(),
-            reads_only_workspace: false,
+            reading_room: None,
             home: self.user_home.clone(),
             protected: vec![bounds.home.clone()],
             rules: Arc::clone(&bounds.rules),

@@ -230,10 +230,7 @@ impl<'a> Compaction<'a> {
 
     /// Writes the history where the model can search it.
     fn archive(&self) -> io::Result<PathBuf> {
-        let journal = self.gate.journal();
-        let session =
-            journal.folder().map_or_else(|| self.gate.options().scratch.join(journal.id()), Into::into);
-        let folder = session.join("history");
+        let (journal, folder) = (self.gate.journal(), self.gate.history_folder());
         fs::create_dir_all(&folder)?;
         fs::write(
             folder.join(format!("{:08}.md", journal.next_seq())),

@@ -1,8 +1,8 @@
 //! Observes the session's surroundings, and words them for the model.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use drover_config::{Extensions, Instructions, Sourcebook};
+use drover_config::{Extensions, Instructions, Source, Sourcebook};
 use drover_host::git;
 use drover_policy::Scope;
 use drover_protocol::{Autonomy, ContextChange};
@@ -50,7 +50,15 @@ fn instructions(gate: &Gate, extensions: &Extensions) -> Vec<ContextChange> {
     gate.journal().read(|state| {
         state.keepsakes().touched().for_each(|path| sourcebook.touch(path, extensions, &settings.project))
     });
-    let Instructions { files, warnings } = sourcebook.read(&|path| gate.readable("Read", &[])(path));
+    let may_read = |path: &Path, source: Source| {
+        // A reading room limits what the repository brings in. The user's files may lie anywhere, and in a worktree the
+        // project's are read from the checkout.
+        let is_checkouts = settings.project != workspace.root() && path.starts_with(&settings.project);
+        let mut policy = gate.policy();
+        policy.reading_room.take_if(|_| source == Source::User || is_checkouts);
+        gate.readable_under(policy, "Read", &[])(path)
+    };
+    let Instructions { files, warnings } = sourcebook.read(&may_read);
     warnings.into_iter().for_each(|warning| gate.warn_once(warning));
     let block = |(path, text): (PathBuf, String)| {
         let path = path.strip_prefix(workspace.root()).unwrap_or(&path).display();

@@ -11,14 +11,15 @@ mod perform;
 mod refer;
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use drover_checkpoint::Checkpoints;
 use drover_config::Sourcebook;
 use drover_host::Workspace;
-use drover_policy::{Policy, Scope};
-use drover_protocol::{Autonomy, Call, Event, Fact, Outcome, Spend};
+use drover_policy::{Policy, ReadingRoom, Scope};
+use drover_protocol::{Autonomy, Call, Event, Fact, Outcome, Spend, WORKSPACE_ONLY_TAG};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
@@ -84,6 +85,7 @@ struct Parts {
     traces: Traces,
     fleet: Fleet,
     sourcebook: Mutex<Option<Sourcebook>>,
+    reading_room: OnceLock<Arc<ReadingRoom>>,
     /// The calls that run now are for a prompt that is still in the inbox.
     is_preparing: AtomicBool,
 }
@@ -132,6 +134,7 @@ impl Gate {
             traces: Traces::default(),
             fleet: Fleet::default(),
             sourcebook: Mutex::default(),
+            reading_room: OnceLock::new(),
             is_preparing: AtomicBool::default(),
         }))
     }
@@ -240,9 +243,28 @@ impl Gate {
 
     pub(crate) fn policy(&self) -> Policy {
         Policy {
-            reads_only_workspace: self.root().journal().has_tag(drover_protocol::WORKSPACE_ONLY_TAG),
+            reading_room: self.root().reading_room(),
             ..self.authority().policy(self.workspace().root(), self.scope(), self.role().is_some())
         }
+    }
+
+    /// Present in a session that is kept to its repository.
+    fn reading_room(&self) -> Option<Arc<ReadingRoom>> {
+        let stock = || {
+            let root = self.workspace().root();
+            Arc::new(ReadingRoom {
+                folders: vec![root.into(), self.workspace().resolve(self.history_folder())],
+                // A plain folder ignores nothing.
+                ignored: drover_host::worktree::ignored(root).into_iter().flatten().collect(),
+            })
+        };
+        self.journal().has_tag(WORKSPACE_ONLY_TAG).then(|| Arc::clone(self.0.reading_room.get_or_init(stock)))
+    }
+
+    /// Where a compaction puts what it takes out of the history.
+    pub(crate) fn history_folder(&self) -> PathBuf {
+        let journal = self.journal();
+        journal.folder().map_or_else(|| self.options().scratch.join(journal.id()), Into::into).join("history")
     }
 
     /// Spec mode narrows the scope, and subagents inherit that.

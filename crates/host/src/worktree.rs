@@ -231,6 +231,15 @@ fn free_path(trees: &[Listed], branch: &str, parent: &Path) -> PathBuf {
     path
 }
 
+/// What git ignores in the checkout at `root`. A folder stands for all that is in it.
+///
+/// # Errors
+/// It is no repository, or git fails.
+pub fn ignored(root: &Path) -> Result<Vec<PathBuf>, WorktreeError> {
+    let names = git(root, ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])?;
+    Ok(names.split_str("\0").filter(|name| !name.is_empty()).map(|name| root.join(as_path(name))).collect())
+}
+
 fn remove(from: &Path, tree: &Path) -> Result<(), WorktreeError> {
     git(from, ["worktree", "remove", "--"].map(OsStr::new).into_iter().chain([tree.as_os_str()])).map(drop)
 }

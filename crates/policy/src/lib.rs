@@ -7,6 +7,7 @@ mod fence;
 mod grader;
 mod places;
 mod programs;
+mod reading_room;
 mod rules;
 mod ruling;
 mod shell;
@@ -19,6 +20,7 @@ use drover_protocol::{Autonomy, Effect};
 use serde_json::Value;
 
 pub use crate::fence::Fence;
+pub use crate::reading_room::ReadingRoom;
 pub use crate::rules::{
     CommandPattern, DomainPattern, PathPattern, Referee, Rule, Rules, Ruling, Stage, Target, wildcard,
 };
@@ -34,8 +36,8 @@ pub struct Policy {
     pub skip_permissions: bool,
     pub scope: Scope,
     pub workspace: PathBuf,
-    /// Denies a read outside the workspace, or of git's own folder, where a CI job's token may be.
-    pub reads_only_workspace: bool,
+    /// When present, a read of anything else is denied.
+    pub reading_room: Option<Arc<ReadingRoom>>,
     /// What `~` and `$HOME` stand for in a command.
     pub home: Option<PathBuf>,
     /// Folders that do not count as the workspace even when they lie in it, such as drover's own home.

@@ -136,12 +136,11 @@ impl<'a> Grader<'a> {
     }
 
     pub(crate) fn read_file(&mut self, path: &Path, whole: bool) {
-        let is_gits = |inside: &Path| inside.iter().any(|part| part.eq_ignore_ascii_case(".git"));
-        if self.policy.reads_only_workspace && path.strip_prefix(&self.policy.workspace).map_or(true, is_gits)
-        {
+        if self.policy.reading_room.as_ref().is_some_and(|room| !room.holds(path)) {
             let rule = format!(
-                "{} is not among the repository's files, which are all that you may read",
-                self.name(path)
+                "{} is not among the repository's files, which are all that you may read: those in {} that git does not ignore",
+                self.name(path),
+                self.policy.workspace.display()
             );
             self.found.denied.get_or_insert(rule);
         }

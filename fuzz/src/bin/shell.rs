@@ -33,7 +33,7 @@ fn risk(command: String) -> Autonomy {
         skip_permissions: false,
         scope: Scope::Any,
         workspace: dir.into(),
-        reads_only_workspace: false,
+        reading_room: None,
         home: Some("/home/me".into()),
         protected: Vec::new(),
         rules: Default::default(),

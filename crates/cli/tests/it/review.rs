@@ -157,6 +157,7 @@ fn a_reviewer_reads_the_repository_and_nothing_else() {
         true => Step::calls([
             ("Read", json!({"file_path": "stats.py"})),
             ("Grep", json!({"pattern": "mean|private"})),
+            ("Read", json!({"file_path": "kept.env"})),
             ("Read", json!({"file_path": "~/notes"})),
             ("Read", json!({"file_path": "link"})),
             ("Read", json!({"file_path": "/proc/self/environ"})),
@@ -168,7 +169,9 @@ fn a_reviewer_reads_the_repository_and_nothing_else() {
         false => reviewer(request, &[]),
     });
     project.write("../home/notes", "A private word");
-    project.shell("ln -s ~/notes link && git add . && git commit -qm Link && echo >> stats.py");
+    project.write(".gitignore", "*.env\n");
+    project.write("kept.env", "Tracked");
+    project.shell("ln -s ~/notes link && git add -f . && git commit -qm Link && echo >> stats.py");
     for (sandbox, subject) in
         [(true, &[][..]), (false, &["--commit", "HEAD"]), (true, &["--security", "--deep"])]
     {
@@ -177,9 +180,73 @@ fn a_reviewer_reads_the_repository_and_nothing_else() {
         let results = project.results();
         assert_has(&results[0], "def mean");
         assert_has(&results[1], "stats.py");
-        results[2..].iter().for_each(|result| assert_has(result, "not among the repository's files"));
+        assert_has(&results[2], "Tracked");
+        results[3..].iter().for_each(|result| assert_has(result, "not among the repository's files"));
         assert_lacks(&results.concat(), "private word");
     }
+}
+
+#[test]
+fn a_reviewer_does_not_read_what_git_ignores() {
+    let project = changed(|request| match request.tool_results().is_empty() {
+        true => Step::calls([
+            ("Read", json!({"file_path": ".env"})),
+            ("Read", json!({"file_path": "new/.env"})),
+            ("Read", json!({"file_path": "local/deep/key"})),
+            ("Grep", json!({"pattern": "private", "path": "local"})),
+            ("Grep", json!({"pattern": "private", "glob_pattern": "**/.env"})),
+        ]),
+        false => reviewer(request, &[]),
+    });
+    project.write(".gitignore", ".env\nlocal/\n");
+    project.write("new/notes.md", "Untracked");
+    [".env", "new/.env", "local/deep/key"].iter().for_each(|path| project.write(path, "A private word"));
+    review(&project, &[]).exits(0);
+    let results = project.results();
+    results[..4].iter().for_each(|result| assert_has(result, "that git does not ignore"));
+    assert_lacks(&results.concat(), "private word");
+}
+
+#[test]
+fn a_reviewer_has_the_users_instructions_wherever_they_lie_and_no_more_by_the_repositorys() {
+    let project = changed(|request| reviewer(request, &[]));
+    project.write("../home/dotfiles/AGENTS.md", "Be linked. See @~/dotfiles/style.md");
+    project.write("../home/dotfiles/style.md", "Be imported.");
+    project.write("../home/notes.md", "A private word");
+    project.write(".drover/AGENTS.md", "See @../guide.md and @~/notes.md");
+    project.write("guide.md", "Be guided.");
+    project.shell("git add .drover guide.md && git commit -qm Guide");
+    project.write("later.py", "x = 1\n");
+    project.shell("git add later.py && git commit -qm Later");
+    std::fs::create_dir_all(project.drover_home()).unwrap();
+    let linked = project.outside().join("home/dotfiles/AGENTS.md");
+    std::os::unix::fs::symlink(linked, project.drover_home().join("AGENTS.md")).unwrap();
+    for subject in [&[][..], &["--commit", "HEAD"]] {
+        review(&project, subject).exits(0);
+        let said = said(&project.last_request());
+        ["Be linked.", "Be imported.", "Be guided."].iter().for_each(|words| assert_has(&said, words));
+        assert_lacks(&said, "private word");
+    }
+}
+
+#[test]
+fn a_reviewer_can_search_its_history_after_a_compaction() {
+    let mut is_first = true;
+    let project = changed(move |request| {
+        let said = said(request);
+        let archive = said.split_once("All of it is in ").and_then(|(_, rest)| rest.split_once(", where"));
+        match (archive, request.tool_results().is_empty()) {
+            _ if std::mem::take(&mut is_first) => {
+                Step::call("Read", json!({"file_path": "stats.py"})).with_usage(30_000, 0)
+            }
+            (None, _) => Step::text("A summary."),
+            (Some((path, _)), true) => Step::call("Grep", json!({"pattern": "def mean", "path": path})),
+            (Some(_), false) => reading(vec!["stats.py".into()], &[]),
+        }
+    });
+    configure(&project, json!({"compactionTokenLimit": 20000}));
+    review(&project, &[]).exits(0);
+    assert_has(&project.results()[0], "def mean(xs)");
 }
 
 #[test]

@@ -111,8 +111,16 @@ impl Gate {
 
     /// Which files a search may look into. It has leave for `roots`, and so for what asks on the same grounds.
     pub fn readable(&self, tool: &str, roots: &[Effect]) -> impl Fn(&Path) -> bool + use<> {
-        let gate = self.clone();
-        let (policy, granted) = (self.policy(), self.judge(tool, &Value::Null, roots, false));
+        self.readable_under(self.policy(), tool, roots)
+    }
+
+    pub(crate) fn readable_under(
+        &self,
+        policy: Policy,
+        tool: &str,
+        roots: &[Effect],
+    ) -> impl Fn(&Path) -> bool + use<> {
+        let (gate, granted) = (self.clone(), self.judge(tool, &Value::Null, roots, false));
         let tool = tool.to_owned();
         move |path| {
             let effects = [Effect::Read { path: path.into() }];

@@ -142,7 +142,7 @@ impl Gate {
             autonomy: Autonomy::High,
             cap: Autonomy::High,
             skip_permissions: false,
-            reads_only_workspace: false,
+            reading_room: None,
             ..usual
         };
         let verdict = self.attempt(&call.tool, &call.input, effects, false, |attempt| {

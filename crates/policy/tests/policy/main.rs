@@ -18,7 +18,7 @@ fn policy() -> Policy {
         skip_permissions: false,
         scope: Scope::Any,
         workspace: "/home/me/project".into(),
-        reads_only_workspace: false,
+        reading_room: None,
         home: Some("/home/me".into()),
         protected: vec!["/home/me/.drover".into(), "/home/me/project/.var/state".into()],
         rules: Arc::default(),

@@ -27,6 +27,6 @@ jobs:
         with:
           model: "<MODEL>"
           security: <SECURITY>
-          max-budget-usd: 5
+          max-budget-usd: ${{ vars.DROVER_BUDGET_USD || 5 }}
         env:
           <KEY>: ${{ secrets.<KEY> }}

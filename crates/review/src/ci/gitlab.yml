@@ -6,6 +6,7 @@ drover-review:
   variables:
     GIT_DEPTH: "0"
     DROVER_SECURITY: "<SECURITY>"
+    DROVER_BUDGET_USD: "5"
   # The journal lets a job that is run again go on where it stopped. A cache must lie in the checkout.
   cache:
     key: drover-review-$CI_PIPELINE_ID
@@ -18,5 +19,5 @@ drover-review:
     - (cd / && env -u GITLAB_TOKEN -u <KEY> cargo install --locked --git "https://github.com/<REPOSITORY>" --rev "<REF>" drover-cli)
     - if [ "$DROVER_SECURITY" = true ]; then set -- --security; else set --; fi
     - kept=".drover-review-$CI_PIPELINE_ID" && mkdir -p "$kept" ~/.drover/reviews && cp -R "$kept/." ~/.drover/reviews
-    - status=0 && drover review --pr "$CI_MERGE_REQUEST_IID" --post --model "<MODEL>" --max-budget-usd 5 "$@" || status=$?
+    - status=0 && drover review --pr "$CI_MERGE_REQUEST_IID" --post --model "<MODEL>" --max-budget-usd "$DROVER_BUDGET_USD" "$@" || status=$?
     - cp -R ~/.drover/reviews/. "$kept" && exit "$status"

@@ -227,18 +227,20 @@ fn the_gitlab_job_goes_on_from_its_cache_on_another_runner() {
     let lines = job.split_once("  script:\n").unwrap().1.lines().skip(1);
     let script = Vec::from_iter(lines.map(|line| line.strip_prefix("    - ").unwrap())).join("\n");
     let script = format!("drover() {{ \"$DROVER_BIN\" \"$@\"; }}\n{script}");
-    let run = || {
+    let run = |budget| {
         let mut command = project.program("bash", &["-ec", &script]);
+        command.env("DROVER_BUDGET_USD", budget);
         command.env("CI_API_V4_URL", &rig.forge().url).env("GITLAB_TOKEN", "forge-token");
         Running::start(command.env("CI_MERGE_REQUEST_IID", "7").env("CI_PIPELINE_ID", "1")).wait()
     };
     rig.forge().drafts = vec![json!({"id": 5, "note": "My own thoughts"})];
-    assert_has(&run().exits(1).stderr, "draft comments");
+    run("0.000001").exits(3);
+    assert_has(&run("5").exits(1).stderr, "draft comments");
     let paid = project.requests().len();
 
     rig.forge().drafts.clear();
     std::fs::remove_dir_all(project.drover_home()).unwrap();
-    assert_has(&run().exits(0).stderr, "Posted 2 comment(s)");
+    assert_has(&run("5").exits(0).stderr, "Posted 2 comment(s)");
     assert_eq!(project.requests().len(), paid);
 }
 
