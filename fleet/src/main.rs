@@ -126,7 +126,7 @@ async fn run(Cli { queue, json, command }: Cli) -> Result<ExitCode> {
         Command::Steer { id, text } => (id, ordered(None, MissionOrder::Steer { text })?),
         Command::Replan { id, text } => (id, ordered(None, MissionOrder::Replan { text })?),
         Command::Resume { id, plan, max_budget_usd: budget_usd } => {
-            (id, ordered(plan.as_deref(), MissionOrder::Resume { budget_usd })?)
+            (id, ordered(plan.as_deref(), MissionOrder::Resume { budget_usd, plan: None })?)
         }
     };
     let is_resumed = matches!(events.last(), Some(Event::Ordered { order: MissionOrder::Resume { .. } }));

@@ -127,7 +127,7 @@ pub(crate) async fn run(command: Command) -> Result<Exit, Failure> {
         Command::Pause { id } => tell(&id, MissionOrder::Pause, aside).await,
         Command::Cancel { id } => tell(&id, MissionOrder::Cancel, aside).await,
         Command::Resume { id, max_budget_usd: budget_usd, manner } => {
-            tell(&id, MissionOrder::Resume { budget_usd }, manner).await
+            tell(&id, MissionOrder::Resume { budget_usd, plan: None }, manner).await
         }
         Command::Steer(Words { id, text, manner }) => tell(&id, MissionOrder::Steer { text }, manner).await,
         Command::Replan(Words { id, text, manner }) => tell(&id, MissionOrder::Replan { text }, manner).await,

@@ -156,7 +156,12 @@ impl State {
             MissionOrder::Resume { .. } if self.standing() == MissionState::AwaitingInput => {
                 Err("the planner waits for answers. Give them with `steer`".into())
             }
-            MissionOrder::Resume { budget_usd }
+            MissionOrder::Resume { plan: Some(seen), .. }
+                if *seen != self.latest_plan().map(Plan::to_string).unwrap_or_default() =>
+            {
+                Err("the plan has been revised since you saw it. Open the mission again to read it".into())
+            }
+            MissionOrder::Resume { budget_usd, .. }
                 if budget_usd.or(self.charter.budget_usd).is_some_and(|usd| usd <= spent) =>
             {
                 Err(format!("the mission has spent ${spent:.2}. Give it a larger --max-budget-usd"))
@@ -228,7 +233,7 @@ impl State {
         match order {
             MissionOrder::Pause => _ = self.stop.get_or_insert(Stop::ByUser),
             MissionOrder::Cancel => self.stop = Some(Stop::Cancelled),
-            MissionOrder::Resume { budget_usd } => {
+            MissionOrder::Resume { budget_usd, .. } => {
                 (self.stop, self.charter.budget_usd) = (None, budget_usd.or(self.charter.budget_usd));
                 self.features.values_mut().for_each(|progress| progress.failures = 0);
                 self.milestones.values_mut().for_each(|validation| validation.failures = 0);

@@ -135,7 +135,9 @@ impl Stored {
         self.state.admit(&order).map_err(Halt::Broken)?;
         let is_proposed = matches!(self.state.planning.phase, Phase::Proposed(_));
         match &mut order {
-            MissionOrder::Resume { .. } => {
+            MissionOrder::Resume { plan: seen, .. } => {
+                // The order is admitted again when it is read back, which is after the user's own edits.
+                *seen = None;
                 self.edited_plan()?.map_or(Ok(()), |plan| self.record(&Event::Planned { plan }))?;
             }
             MissionOrder::Steer { .. } if !is_proposed => {}

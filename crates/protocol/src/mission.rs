@@ -126,6 +126,9 @@ pub enum MissionOrder {
         /// A new budget, which counts what is spent already.
         #[serde(default)]
         budget_usd: Option<f64>,
+        /// The mission's `plan` as the user saw it. The order is refused if that has been revised since.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        plan: Option<String>,
     },
     Cancel,
     /// Answers the planner's questions or its plan. At any other time, every agent is told.

@@ -2,6 +2,8 @@
 
 mod keyboard;
 mod messages;
+mod overlay;
+mod queue;
 mod view;
 
 use std::collections::VecDeque;
@@ -13,11 +15,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_protocol::{Answer, ClientMessage, Operation, Query, Report, Status};
 
 use self::messages::Arrival;
+use self::overlay::Overlay;
 use crate::composer::Composer;
 use crate::composer::completion::Completion;
-use crate::dialog::Dialog;
 use crate::keys::Action;
-use crate::pager::Pager;
 use crate::terminal::theme::{self, Theme};
 use crate::text::{Ink, Line};
 use crate::transcript::fold::Conversation;
@@ -62,24 +63,6 @@ pub(crate) struct App {
     reactions: Vec<(Query, Reaction)>,
     save_setting: SaveSetting,
     outbox: Box<dyn Fn(ClientMessage) + Send>,
-}
-
-/// What has the keyboard in place of the composer.
-#[derive(Default)]
-pub(crate) struct Overlay {
-    pub(crate) pager: Option<Pager>,
-    /// The last is shown, and Esc goes back to the one before.
-    pub(crate) dialogs: Vec<Dialog>,
-    pub(crate) watcher: Option<Watcher>,
-    /// The question that the dialogs are about.
-    asking: Option<String>,
-    /// A dialog that the server wants, and that waits for the user to stop typing.
-    wanted: Option<Dialog>,
-    /// The first of the dialogs opened by itself.
-    is_unbidden: bool,
-    /// When a question last went from under the user's fingers, as when another client answers it.
-    withdrawn: Option<Instant>,
-    awaits_history: bool,
 }
 
 /// Whether the user is there.
@@ -188,18 +171,6 @@ impl App {
         self.send(message);
     }
 
-    /// What was to follow a turn that went well is the user's to think over again, in the draft.
-    fn give_back(&mut self) {
-        if self.queue.is_empty() {
-            return;
-        }
-        let mut all: Vec<_> = self.queue.drain(..).collect();
-        all.extend((!self.composer.is_empty()).then(|| self.composer.editor.text().to_owned()));
-        // After a command, a prompt would be taken for the rest of it.
-        all.sort_by_key(|typed| typed.starts_with(['!', '/']));
-        self.composer.editor.set(&all.join("\n"));
-    }
-
     pub(crate) fn reload(&mut self) {
         self.arrival = Arrival::Again;
         self.send(ClientMessage::Reload);
@@ -210,17 +181,6 @@ impl App {
             self.arrival = Arrival::Again;
         }
         self.send(ClientMessage::Trust(trusted));
-    }
-
-    pub(crate) fn open(&mut self, dialog: Dialog) {
-        self.overlay.is_unbidden &= !self.overlay.dialogs.is_empty();
-        self.overlay.dialogs.push(dialog);
-    }
-
-    /// Opens a dialog whose moment the user did not choose, as soon as no key that was meant for something else
-    /// can land in it.
-    pub(crate) fn offer(&mut self, dialog: Dialog) {
-        self.overlay.wanted = Some(dialog);
     }
 
     pub(crate) fn show(&mut self, lines: Vec<Line>) {

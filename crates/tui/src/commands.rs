@@ -100,17 +100,35 @@ pub(crate) fn unknown(text: &str) -> Option<&str> {
     split(text).map(|(name, _)| name).filter(|name| find(name).is_none())
 }
 
-/// Whether `text` is a command that starts no turn.
-pub(crate) fn is_instant(text: &str) -> bool {
-    let named = split(text).and_then(|(name, words)| Some((find(name)?.name, words.is_empty())));
-    !matches!(
-        named,
-        None | Some(
-            ("compact" | "init", _)
-                | ("review" | "demo" | "wiki" | "readiness-fix", _)
-                | ("agents" | "verify" | "qa-test" | "readiness", false)
-        )
-    )
+/// Whether `text` has the form of a command, built in or not.
+pub(crate) fn is_one(text: &str) -> bool {
+    split(text).is_some()
+}
+
+/// What comes of something typed, which decides the fate of what is queued behind it.
+pub(crate) enum Sequel {
+    /// It starts work, such as a turn.
+    Work,
+    /// It needs the user, who might choose anything, or it ends the interface.
+    Stop,
+    /// It is soon done, or refused.
+    Brief,
+}
+
+pub(crate) fn sequel(text: &str) -> Sequel {
+    match split(text).and_then(|(name, words)| Some((find(name)?.name, words.is_empty()))) {
+        None
+        | Some(
+            ("compact" | "init" | "review" | "demo" | "wiki" | "readiness-fix", _)
+            | ("agents" | "verify" | "qa-test" | "readiness", false),
+        ) => Sequel::Work,
+        Some(
+            ("new" | "clear" | "fork" | "reload" | "help" | "context" | "cost" | "copy" | "export", _)
+            | ("doctor" | "readiness", _)
+            | ("resume" | "rename" | "model" | "mission" | "btw", false),
+        ) => Sequel::Brief,
+        Some(_) => Sequel::Stop,
+    }
 }
 
 /// A prompt may start with a path, such as `/etc/hosts is wrong`.

@@ -8,6 +8,7 @@ use crate::editor::Editor;
 use crate::keys::{Action, Keymap, Press};
 use crate::terminal::screen::Frame;
 use crate::text::{Ink, Line, Style, flat};
+use crate::transcript::Item;
 
 const LIST_ROWS: usize = 8;
 const PREVIEW_ROWS: usize = 7;
@@ -20,6 +21,8 @@ type Submit = Rc<dyn Fn(&mut App, &str)>;
 pub(crate) struct Dialog {
     title: Line,
     body: Vec<Line>,
+    /// What it is about, to be printed just above it when it opens.
+    pub(crate) subject: Option<Item>,
     choices: Vec<Choice>,
     /// The indices of the choices that match the search, and which of them is selected.
     shown: Vec<usize>,
@@ -47,7 +50,7 @@ pub(crate) struct Choice {
     /// A letter that chooses it.
     key: Option<char>,
     /// It opens another dialog, from which Esc comes back.
-    opens: bool,
+    pub(crate) opens: bool,
     deed: Deed,
 }
 
@@ -126,6 +129,23 @@ impl Dialog {
 
     pub(crate) fn with_body(self, body: Vec<Line>) -> Self {
         Self { body, ..self }
+    }
+
+    pub(crate) fn about(self, subject: Item) -> Self {
+        Self { subject: Some(subject), ..self }
+    }
+
+    /// A question becomes a menu that leads to it, since its field would take the rest of a draft.
+    pub(crate) fn behind_a_menu(self) -> Self {
+        let Some(Field { submit: Some(submit), placeholder, secret: false, .. }) = &self.field else {
+            return self;
+        };
+        let (title, placeholder, submit) = (self.title.text(), placeholder.clone(), Rc::clone(submit));
+        let answer = Choice::opening("Answer it", "", move |_| {
+            let submit = Rc::clone(&submit);
+            Self::question(&title, &placeholder, move |app, words| submit(app, words))
+        });
+        Self { field: None, choices: vec![answer], shown: vec![0], ..self }
     }
 
     pub(crate) fn starting_at(self, selected: usize) -> Self {

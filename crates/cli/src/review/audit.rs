@@ -160,7 +160,7 @@ impl<'a> Audit<'a> {
                 MissionState::Completed | MissionState::Cancelled => {}
                 _ if !is_wanted => _ = last.order(MissionOrder::Cancel)?,
                 _ => {
-                    last.order(MissionOrder::Resume { budget_usd: charter.budget_usd })
+                    last.order(MissionOrder::Resume { budget_usd: charter.budget_usd, plan: None })
                         .map_err(|halt| Failure { message: halt.to_string(), ..Halt::Budget.into() })?;
                     return Ok(last);
                 }

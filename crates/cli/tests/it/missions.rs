@@ -84,7 +84,7 @@ pub(crate) fn honest(request: &Recorded) -> Step {
     }
 }
 
-fn plan_of(ids: &[&str]) -> Value {
+pub(crate) fn plan_of(ids: &[&str]) -> Value {
     let feature = |id: &&str| {
         let assertion = json!({"claim": "It is there.", "checks": [format!("grep -q {id} {id}.txt")]});
         json!({"id": id, "description": "Write it.", "after": [], "assertions": [assertion]})

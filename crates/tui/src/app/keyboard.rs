@@ -22,6 +22,7 @@ impl App {
                 self.preferences.keys.press(key).into_iter().for_each(|press| self.press(press))
             }
             Input::Paste(text) => {
+                self.end_doubt(true);
                 self.make_way(None);
                 match (&mut self.overlay.pager, self.overlay.dialogs.last_mut()) {
                     (Some(pager), _) => pager.paste(&text),
@@ -34,10 +35,16 @@ impl App {
         self.complete();
     }
 
-    fn press(&mut self, press: Press) {
+    pub(super) fn press(&mut self, press: Press) {
         let invited = self.hint.take().is_some_and(|(_, again, _)| again.map(Press::Do) == Some(press));
+        if self.end_doubt(press != Press::Do(Action::Submit)) {
+            return;
+        }
         if let Press::Type(letter) = press {
             self.make_way(Some(letter));
+            if self.doubt(letter) {
+                return;
+            }
         }
         if press == Press::Do(Action::Suspend) {
             self.errand = Some(Errand::Suspend);
@@ -62,33 +69,7 @@ impl App {
         }
     }
 
-    /// A menu that opened by itself goes back to waiting when the user writes, so that no word of theirs answers it.
-    fn make_way(&mut self, letter: Option<char>) {
-        let overlay = &mut self.overlay;
-        let [dialog] = &overlay.dialogs[..] else { return };
-        let is_answer = |letter: char| {
-            dialog.chosen_by(letter).is_some() && (letter.is_ascii_digit() || self.composer.is_empty())
-        };
-        if overlay.is_unbidden
-            && overlay.pager.is_none()
-            && dialog.is_menu()
-            && !letter.is_some_and(is_answer)
-        {
-            let dialog = overlay.dialogs.pop();
-            if overlay.asking.take().is_none() {
-                overlay.wanted = dialog;
-            }
-        }
-    }
-
-    /// One who has paused before sending "do not push" must not approve the push by it.
-    fn may_mean_the_draft(&self) -> bool {
-        let is_untouched =
-            matches!(&self.overlay.dialogs[..], [dialog] if dialog.is_menu() && !dialog.is_touched);
-        self.overlay.is_unbidden && is_untouched && !self.composer.is_empty()
-    }
-
-    fn conclude(&mut self, verdict: Verdict) {
+    pub(super) fn conclude(&mut self, verdict: Verdict) {
         let dialogs = &mut self.overlay.dialogs;
         let deed = match verdict {
             Verdict::Stay => None,

@@ -8,7 +8,6 @@ use drover_protocol::{
 };
 
 use super::App;
-use crate::dialog::Dialog;
 use crate::figures::count;
 use crate::keys::Action;
 use crate::terminal::desktop;
@@ -18,8 +17,6 @@ use crate::transcript::fold::Conversation;
 use crate::transcript::scrollback::Scrollback;
 use crate::{activity, commands, questions};
 
-/// A dialog that opens by itself waits for this long a pause, so that no key meant for the draft answers it.
-const TYPING_PAUSE: Duration = Duration::from_millis(900);
 /// Where the terminal does not report focus, a user who has typed nothing for this long may be elsewhere.
 const ABSENCE: Duration = Duration::from_secs(10);
 /// About how much of a conversation is printed when it is opened.
@@ -68,6 +65,9 @@ impl App {
             ServerMessage::Failed { message } | ServerMessage::Closed { reason: message } => {
                 self.hint = None;
                 self.conversation.note(Ink::Bad, message);
+                if self.status.is_some() && !self.conversation.is_busy() {
+                    self.give_back();
+                }
             }
         }
     }
@@ -78,28 +78,7 @@ impl App {
         if self.missions.due.take_if(|due| *due <= Instant::now()).is_some() {
             self.send(ClientMessage::Query(Query::Missions));
         }
-        let is_closed = |id: &mut String| self.conversation.questions.iter().all(|(open, _)| open != id);
-        if self.overlay.asking.take_if(is_closed).is_some() {
-            self.overlay.withdrawn = Some(Instant::now());
-            if let Some(words) = self.overlay.dialogs.last().and_then(Dialog::written) {
-                let draft = [self.composer.editor.text(), words].join("\n");
-                self.composer.editor.set(draft.trim_start());
-            }
-            self.overlay.dialogs.clear();
-        }
-        if self.pause_due().is_none_or(|wait| !wait.is_zero()) {
-            return;
-        }
-        if let Some(dialog) = self.overlay.wanted.take() {
-            self.open(dialog);
-        } else if let Some((id, question)) = self.conversation.questions.first().cloned() {
-            let lines = self.scrollback.take(&self.conversation, self.width);
-            self.unprinted.extend(lines);
-            let dialog = questions::dialog(self, &id, &question);
-            self.open(dialog);
-            self.overlay.asking = Some(id);
-        }
-        self.overlay.is_unbidden = true;
+        self.settle_dialogs();
     }
 
     /// How long until the screen changes by itself. Absent when it never will.
@@ -109,25 +88,18 @@ impl App {
         let tick = is_moving.then_some(Duration::from_millis(activity::TICK_MS.unsigned_abs()));
         let hint = self.hint.as_ref().map(|(.., until)| until.saturating_duration_since(Instant::now()));
         let missions = self.missions.due.map(|due| due.saturating_duration_since(Instant::now()));
-        [tick, hint, missions, self.pause_due()].into_iter().flatten().min()
-    }
-
-    /// How long until a dialog that is wanted may open.
-    fn pause_due(&self) -> Option<Duration> {
-        let is_wanted = self.overlay.wanted.is_some() || !self.conversation.questions.is_empty();
-        let has_room = self.overlay.dialogs.is_empty() && self.overlay.pager.is_none();
-        let pause = if self.composer.is_empty() { Duration::ZERO } else { TYPING_PAUSE };
-        let typing = pause.saturating_sub(self.presence.last_key.elapsed());
-        // Nor may a key that was meant for the last question answer the next.
-        let answering = self.overlay.withdrawn.map(|at| TYPING_PAUSE.saturating_sub(at.elapsed()));
-        (is_wanted && has_room).then(|| typing.max(answering.unwrap_or_default()))
+        [tick, hint, missions, self.dialogs_due()].into_iter().flatten().min()
     }
 
     fn arrive(&mut self, entries: &[Arc<Entry>]) {
         let last_words = self.scrollback.take(&self.conversation, self.width);
         self.unprinted.extend(last_words);
-        if self.rejoin.is_some() && self.conversation.is_busy() {
-            self.unprinted.extend(self.way_back("That turn goes on. To join it: "));
+        if matches!(self.arrival, Arrival::Asked(_)) {
+            self.withdraw();
+            self.unprinted.extend(self.unsent(&[]));
+        }
+        if self.rejoin.is_some() && (self.conversation.is_busy() || !self.conversation.jobs.is_empty()) {
+            self.unprinted.extend(self.way_back("That session's work goes on. To join it: "));
         }
         self.conversation = Conversation::new(self.dir.display().to_string());
         entries.iter().for_each(|entry| self.conversation.enter(entry));
@@ -198,19 +170,6 @@ impl App {
             Event::CallEnded { .. } if !self.conversation.is_busy() => self.send_queued(),
             _ => {}
         }
-    }
-
-    /// Sends what is queued, as far as the first thing that starts work.
-    fn send_queued(&mut self) {
-        // What is queued behind `/new` is meant for the new session, and is not given back.
-        let mut queue = std::mem::take(&mut self.queue);
-        while let Some(typed) = queue.pop_front() {
-            self.submit(&typed);
-            if !commands::is_instant(&typed) {
-                break;
-            }
-        }
-        self.queue = queue;
     }
 
     fn take_report(&mut self, report: Report) {

@@ -33,14 +33,11 @@ impl App {
 
     /// The last lines before the shell's prompt.
     pub(crate) fn farewell(&mut self) -> Vec<Line> {
-        (self.overlay.asking, self.conversation.writing) = (None, None);
+        self.withdraw();
+        self.conversation.writing = None;
         let mut lines = self.printed();
-        self.give_back();
-        if !self.composer.is_empty() {
-            let unsent = self.composer.unfolded(self.composer.editor.text());
-            lines.extend([Line::default(), Line::of("Not sent:", Ink::Warn)]);
-            lines.extend(unsent.lines().map(|line| Line::of(line, Ink::Plain)));
-        }
+        let typed: Vec<_> = self.queue.drain(..).chain([self.composer.editor.text().into()]).collect();
+        lines.extend(self.unsent(&typed));
         lines.extend(self.way_back("To carry on: "));
         lines
     }

@@ -105,13 +105,23 @@ fn consult(app: &mut App, mission: &Mission) {
     let questions =
         mission.questions.iter().zip(1..).map(|(question, number)| format!("{number}. {question}\n"));
     let (heading, text, dialog) = match mission.state {
-        MissionState::AwaitingInput => {
-            ("The planner asks", questions.collect(), say(mission, "Your answers", steer))
-        }
+        MissionState::AwaitingInput => (
+            "The planner asks",
+            questions.collect(),
+            say(mission, &format!("Your answers, for {}", named(mission)), steer),
+        ),
         _ => ("The mission's plan", mission.plan.clone(), approval(mission)),
     };
-    app.conversation.items.push(Item::Document { heading: heading.into(), text });
+    let dialog = dialog.about(Item::Document { heading: heading.into(), text });
     app.offer(dialog.on_escape("decide later", |app| app.hint("/missions brings it back")));
+}
+
+fn named(mission: &Mission) -> String {
+    format!("\"{}\"", flat(&mission.title))
+}
+
+fn resume(mission: &Mission, label: &str) -> Choice {
+    order(mission, label, MissionOrder::Resume { budget_usd: None, plan: Some(mission.plan.clone()) })
 }
 
 fn approval(mission: &Mission) -> Dialog {
@@ -119,15 +129,15 @@ fn approval(mission: &Mission) -> Dialog {
     let edit = move |app: &mut App| {
         app.errand =
             edited.plan_file.as_ref().map(|path| Errand::EditFile { path: path.into(), reload: false });
-        app.offer(approval(&edited));
+        app.open(approval(&edited));
     };
     let choices = vec![
-        order(mission, "Approve it, and start", MissionOrder::Resume { budget_usd: None }),
+        resume(mission, "Approve it, and start"),
         Choice::new("Edit it first", "in your editor", edit),
         Choice::opening("Ask for changes…", "", move |_| say(&own, "What should change?", steer)),
         order(mission, "Cancel the mission", MissionOrder::Cancel),
     ];
-    Dialog::menu("Go ahead with this plan?", choices)
+    Dialog::menu(&format!("Go ahead with the plan for {}?", named(mission)), choices)
 }
 
 fn deeds(mission: &Mission) -> Dialog {
@@ -157,13 +167,7 @@ fn deeds(mission: &Mission) -> Dialog {
             vec![watch, tell, replan, order(mission, "Pause it", MissionOrder::Pause), cancel]
         }
         MissionState::Paused => {
-            vec![
-                watch,
-                order(mission, "Resume it", MissionOrder::Resume { budget_usd: None }),
-                tell,
-                replan,
-                cancel,
-            ]
+            vec![watch, resume(mission, "Resume it"), tell, replan, cancel]
         }
         MissionState::Completed => vec![watch, replan],
         MissionState::Cancelled => vec![watch],

@@ -164,7 +164,7 @@ fn what_is_queued_reaches_no_other_session_unasked_and_is_printed_on_leaving() {
     let mut terminal = open(&project, &["Go"]);
     drover_testkit::wait_until("the request", || project.requests().len() == 1);
     terminal.sees("to interrupt").press("later\t").enter("Steer").sees("at the next step");
-    terminal.enter("/new").sees("New session").finishes("❯ later");
+    terminal.enter("/new").sees("Not sent:\nSteer").sees("New session").finishes("❯ later");
 
     project.server.push([until_released("echo started"), done(), Step::text("One."), Step::silence()]);
     terminal.press(&ctrl('l')).sees("auto medium").press(&ctrl('l')).sees("auto high").press(ENTER);
@@ -186,6 +186,28 @@ fn what_is_queued_reaches_no_other_session_unasked_and_is_printed_on_leaving() {
 }
 
 #[test]
+fn a_queued_prompt_comes_back_when_the_command_ahead_of_it_fails_asks_or_quits() {
+    for (command, sign) in [
+        ("/resume nosuch", "no session has"),
+        ("/model nosuch/model", "nosuch"),
+        ("/rename", "Name this session"),
+        ("/quit", "Not sent:\nlater"),
+    ] {
+        let project = project([until_released("echo started"), done()]);
+        let terminal = open(&project, &["--auto", "high", "Go"]);
+        terminal.sees("│ started").press(&format!("{command} \tlater\t")).sees("later  after");
+        project.write("release", "");
+        terminal.loses("↳ later").sees(sign);
+        match command {
+            "/quit" => {}
+            "/rename" => _ = terminal.press(ESC).sees("❯ later"),
+            _ => _ = terminal.sees("❯ later"),
+        }
+        assert!(project.log().iter().all(|entry| !entry.to_string().contains("\"later\"")), "{command}");
+    }
+}
+
+#[test]
 fn only_a_sign_that_the_user_can_see_makes_a_command() {
     let project = project([]);
     let terminal = open(&project, &[]);
@@ -203,6 +225,6 @@ fn only_a_sign_that_the_user_can_see_makes_a_command() {
         .press("!true\ttouch ran\t")
         .sees("touch ran  after")
         .press(ESC);
-    terminal.finishes("❯ touch ran\n  !true");
+    terminal.finishes("❯ touch ran\n").sees("Not run, but in the history: !true");
     assert!(!project.path("ran").exists());
 }

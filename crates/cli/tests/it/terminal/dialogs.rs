@@ -130,6 +130,21 @@ fn words_that_are_typed_at_a_dialog_go_to_the_draft_and_do_not_answer_it() {
 }
 
 #[test]
+fn a_question_in_words_does_not_take_the_rest_of_a_draft() {
+    let ask = Step::call("AskUser", json!({"question": "Which database?"}));
+    let project = project([until_released("echo started"), ask, done()]);
+    let terminal = open(&project, &["--auto", "high", "Go"]);
+    terminal.sees("│ started").press("rename the").sees("rename the");
+    project.write("release", "");
+    terminal.sees("1. Answer it").press(" helper");
+    terminal.until("the menu again", |screen| {
+        screen.received("helper") > 0 && screen.visible().contains("1. Answer it")
+    });
+    terminal.press("1").sees("Your answer").enter("SQLite").finishes("❯ rename the helper");
+    assert_has(&project.results()[1], "answers: SQLite");
+}
+
+#[test]
 fn a_reload_asks_about_what_newly_needs_trust() {
     let project = project([shell("mkdir made"), done()]);
     let terminal = open(&project, &["--auto", "off"]);

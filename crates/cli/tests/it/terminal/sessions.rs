@@ -79,13 +79,35 @@ fn words_for_a_question_that_another_client_answers_go_to_the_draft() {
 }
 
 #[test]
+fn another_clients_rewind_closes_a_dialog_and_a_dead_daemon_loses_no_words() {
+    let project = project([done(), shell("git push")]);
+    let daemon = drover_testkit::Daemon::start(&project, &[]);
+    let mut first = launch(project.command(&["attach"]));
+    first.sees(READY).ask("One", "Done.").enter("/rewind").sees("esc to go back");
+    let second = launch(project.command(&["attach"]));
+    second.sees("Done.").enter("/rewind").sees("esc to go back").press(ENTER).sees("1. ").press(ENTER);
+    second.sees("Rewound");
+    first
+        .loses("esc to go back")
+        .enter("Push")
+        .sees("esc to deny")
+        .press("na careful reason")
+        .sees("careful reason");
+    drop(daemon);
+    first.exit_code();
+    assert_has(&first.screen().text(), "Not sent:\na careful reason");
+}
+
+#[test]
 fn a_daemons_turn_is_not_forked_and_is_not_left_without_a_word() {
     let project = project([Step::silence()]);
     let _daemon = drover_testkit::Daemon::start(&project, &[]);
     let terminal = launch(project.command(&["attach"]));
     terminal.sees(READY).enter("Go").sees("to interrupt").enter("/fork").sees("forked between turns");
     let id = project.sessions()[0]["session_id"].as_str().unwrap().to_owned();
-    terminal.enter("/new").sees(&format!("That turn goes on. To join it: drover attach {}", &id[..8]));
+    terminal
+        .enter("/new")
+        .sees(&format!("That session's work goes on. To join it: drover attach {}", &id[..8]));
     assert_has(&project.exec(&["-s", &id, "Me too"]).exits(1).stderr, &format!("`drover attach {id}`"));
 }
 

@@ -75,7 +75,7 @@ function list(missions) {
  * @param {Mission} mission
  * @param {Tell} tell
  */
-function standing({ state, reason, questions, plan_file }, tell) {
+function standing({ state, reason, questions, plan, plan_file }, tell) {
   /**
    * @param {string} label
    * @param {"steer" | "replan"} type
@@ -87,7 +87,7 @@ function standing({ state, reason, questions, plan_file }, tell) {
     const end = () => tell({ type: "cancel" }).then(() => own.close());
     const own = dialog("End it for good?", h("p", {}, "Its branch stays."), button("Cancel the mission", end));
   };
-  const resume = (/** @type {string} */ label) => button(label, () => tell({ type: "resume" }), "primary");
+  const resume = (/** @type {string} */ label) => button(label, () => tell({ type: "resume", plan }), "primary");
   const [steer, replan] = [
     say("Steer", "steer", "What should every agent know?"),
     say("Re-plan", "replan", "What should change?"),
