@@ -1,20 +1,27 @@
 //! The log file: JSON Lines with one writer, read so that damage loses only what it touched.
 
+use std::cell::RefCell;
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, BufRead, BufReader, Write};
 use std::ops::ControlFlow;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::panic::resume_unwind;
 use std::path::Path;
+use std::sync::mpsc::{self, SyncSender};
+use std::thread::Builder;
 
 use drover_kernel::Ancestry;
 use drover_protocol::{Entry, FORMAT};
 use memchr::{memchr, memchr_iter, memmem};
 use serde::Deserialize;
 
-/// In bytes. Below this, a second thread would save less than it costs.
+/// In bytes. Below this, more threads would save less than they cost.
 const LONG_LOG: u64 = 1 << 20;
-/// How many entries pass between the threads at a time.
+/// Parsing takes about three times as long as folding.
+const PARSERS: usize = 2;
+/// In lines.
 const BATCH: usize = 256;
+const BATCHES_AHEAD: usize = 8;
 
 /// The one handle through which a log grows. It holds a lock on the file.
 #[derive(Debug)]
@@ -70,11 +77,24 @@ impl Drop for Writer {
 }
 
 /// Gives `visit` each intact entry until it breaks off. Returns how many lines were damaged.
-pub(crate) fn read(path: &Path, mut visit: impl FnMut(Entry) -> ControlFlow<()>) -> io::Result<usize> {
-    let (mut damaged, mut is_first) = (0, true);
+pub(crate) fn read(path: &Path, visit: impl FnMut(Entry) -> ControlFlow<()>) -> io::Result<usize> {
+    read_some(path, |_| true, visit)
+}
+
+/// As [`read`], for the lines whose numbers are `wanted`.
+fn read_some(
+    path: &Path,
+    mut wanted: impl FnMut(usize) -> bool,
+    mut visit: impl FnMut(Entry) -> ControlFlow<()>,
+) -> io::Result<usize> {
+    let (mut damaged, mut count) = (0, 0);
     lines(path, |line| {
-        if std::mem::take(&mut is_first) {
+        if count == 0 {
             check_format(line)?;
+        }
+        count += 1;
+        if !wanted(count - 1) {
+            return Ok(ControlFlow::Continue(()));
         }
         let mut intact = memchr(0, line).is_none();
         for record in records(line) {
@@ -92,36 +112,58 @@ pub(crate) fn read(path: &Path, mut visit: impl FnMut(Entry) -> ControlFlow<()>)
     Ok(damaged)
 }
 
-/// Gives `visit` the entries that the conversation rests on. A long log is parsed on another thread meanwhile.
+/// Gives `visit` the entries that the conversation rests on. A long log is parsed on other threads meanwhile.
 pub(crate) fn replay(path: &Path, mut visit: impl FnMut(Entry)) -> io::Result<usize> {
-    let read = |visit: &mut dyn FnMut(Entry)| {
-        let ancestry = ancestry(path)?;
-        read(path, |entry| {
-            if ancestry.holds(entry.seq) {
-                visit(entry);
-            }
-            ControlFlow::Continue(())
-        })
+    let ancestry = ancestry(path)?;
+    let mut visit = |entry: Entry| {
+        if ancestry.holds(entry.seq) {
+            visit(entry);
+        }
     };
     if path.metadata()?.len() < LONG_LOG {
-        return read(&mut visit);
+        return read(path, |entry| {
+            visit(entry);
+            ControlFlow::Continue(())
+        });
     }
     std::thread::scope(|scope| {
-        let (sender, batches) = std::sync::mpsc::channel();
-        let parser = std::thread::Builder::new().spawn_scoped(scope, move || {
-            let mut batch = Vec::new();
-            let damaged = read(&mut |entry| {
-                batch.push(entry);
-                if batch.len() == BATCH {
-                    let _ = sender.send(std::mem::take(&mut batch));
-                }
-            });
-            let _ = sender.send(batch);
-            damaged
-        })?;
-        batches.into_iter().flatten().for_each(visit);
-        parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let start = |share| {
+            let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
+            Ok((batches, Builder::new().spawn_scoped(scope, move || parse_share(path, share, &sender))?))
+        };
+        let (queues, parsers): (Vec<_>, Vec<_>) = (0..PARSERS).map(start).collect::<io::Result<_>>()?;
+        for Batch { entries, is_last } in queues.iter().cycle().map_while(|batches| batches.recv().ok()) {
+            entries.into_iter().for_each(&mut visit);
+            // The log may be growing, and another parser may have seen more of it.
+            if is_last {
+                break;
+            }
+        }
+        drop(queues);
+        parsers.into_iter().map(|parser| parser.join().unwrap_or_else(|panic| resume_unwind(panic))).sum()
     })
+}
+
+struct Batch {
+    entries: Vec<Entry>,
+    is_last: bool,
+}
+
+/// The parsers take the batches of lines by turns.
+fn parse_share(path: &Path, share: usize, sender: &SyncSender<Batch>) -> io::Result<usize> {
+    let (entries, is_own) = (RefCell::new(Vec::new()), |number| number / BATCH % PARSERS == share);
+    let wanted = |number: usize| {
+        if number.is_multiple_of(BATCH) && number.checked_sub(1).is_some_and(is_own) {
+            let _ = sender.send(Batch { entries: entries.take(), is_last: false });
+        }
+        is_own(number)
+    };
+    let damaged = read_some(path, wanted, |entry| {
+        entries.borrow_mut().push(entry);
+        ControlFlow::Continue(())
+    })?;
+    let _ = sender.send(Batch { entries: entries.take(), is_last: true });
+    Ok(damaged)
 }
 
 /// The entries that the conversation rests on. Only the lines of rewinds are parsed to find that out.
@@ -161,5 +203,32 @@ fn check_format(first_line: &[u8]) -> io::Result<()> {
             "it has format {format} and this drover reads up to {FORMAT}; upgrade drover to open it"
         ))),
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_log_is_replayed_whole_and_in_order_wherever_it_ends() {
+        let (file, title) = (tempfile::NamedTempFile::new().unwrap(), "x".repeat(LONG_LOG as usize));
+        let damaged = [3, BATCH - 1, BATCH];
+        let line = |seq: usize| match seq {
+            _ if damaged.contains(&seq) => "lost\n".into(),
+            _ => {
+                let title = if seq == 0 { &title } else { "" };
+                format!("{}\n", serde_json::json!({"seq": seq, "at": 0, "type": "renamed", "title": title}))
+            }
+        };
+        for length in [1, 2, 3, 40].into_iter().flat_map(|count| count * BATCH - 1..=count * BATCH + 1) {
+            std::fs::write(&file, (0..length).map(line).collect::<String>()).unwrap();
+            let mut seen = Vec::new();
+            let lost = replay(file.path(), |entry| seen.push(entry.seq as usize)).unwrap();
+            assert_eq!(seen, Vec::from_iter((0..length).filter(|seq| !damaged.contains(seq))));
+            assert_eq!(lost, length - seen.len());
+        }
+        std::fs::write(&file, format!("{{\"format\":{}}}\n{}", FORMAT + 1, line(0))).unwrap();
+        assert!(replay(file.path(), |_| unreachable!()).is_err());
     }
 }
