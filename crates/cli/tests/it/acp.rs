@@ -59,6 +59,8 @@ fn a_turn_streams_asks_with_a_diff_and_is_replayed_on_load() {
     ];
     let project = project(steps.into_iter().chain([shell("touch made"), done(), done()]));
     project.write("a.txt", "top\n-- old\nend\n");
+    // Without bubblewrap, a warning would be part of what is said.
+    crate::configure(&project, json!({"sandbox": {"enabled": false}}));
     let mut first = editor(&project, &["--auto", "off"], json!({}));
     first.answering(|_, params| {
         press(params, if params.to_string().contains("touch") { "Deny" } else { "Allow once" })
