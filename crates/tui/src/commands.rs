@@ -165,7 +165,7 @@ fn clear(app: &mut App, _: &str) {
 
 fn compact(app: &mut App, instructions: &str) {
     if app.conversation.prompts.is_empty() {
-        return app.hint("There is nothing to compact yet");
+        return app.decline("There is nothing to compact yet");
     }
     app.send(ClientMessage::Operate(Operation::Compact { instructions: instructions.into() }));
 }

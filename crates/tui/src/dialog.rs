@@ -27,6 +27,8 @@ pub(crate) struct Dialog {
     /// The indices of the choices that match the search, and which of them is selected.
     shown: Vec<usize>,
     selected: usize,
+    /// No command of the user's has just asked for it.
+    pub(crate) is_surprise: bool,
     /// It has had a key.
     pub(crate) is_touched: bool,
     field: Option<Field>,
@@ -129,6 +131,10 @@ impl Dialog {
 
     pub(crate) fn with_body(self, body: Vec<Line>) -> Self {
         Self { body, ..self }
+    }
+
+    pub(crate) fn surprising(self) -> Self {
+        Self { is_surprise: true, ..self }
     }
 
     pub(crate) fn about(self, subject: Item) -> Self {

@@ -86,6 +86,7 @@ pub(crate) fn trust(app: &mut App, wants: &[String]) -> Dialog {
     ];
     Dialog::menu("Do you trust these settings?", choices)
         .with_body(body)
+        .surprising()
         .starting_at(1)
         .on_escape("go on without", answering(false))
 }

@@ -37,7 +37,7 @@ impl App {
 
     pub(super) fn press(&mut self, press: Press) {
         let invited = self.hint.take().is_some_and(|(_, again, _)| again.map(Press::Do) == Some(press));
-        if self.end_doubt(press != Press::Do(Action::Submit)) {
+        if self.settle_doubt(press) {
             return;
         }
         if let Press::Type(letter) = press {

@@ -95,7 +95,7 @@ impl App {
         let last_words = self.scrollback.take(&self.conversation, self.width);
         self.unprinted.extend(last_words);
         if matches!(self.arrival, Arrival::Asked(_)) {
-            self.withdraw();
+            self.withdraw_from_session();
             self.unprinted.extend(self.unsent(&[]));
         }
         if self.rejoin.is_some() && (self.conversation.is_busy() || !self.conversation.jobs.is_empty()) {

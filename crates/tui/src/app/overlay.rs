@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{App, Watcher};
 use crate::dialog::Dialog;
-use crate::keys::Press;
+use crate::keys::{Action, Press};
 use crate::pager::Pager;
 use crate::questions;
 
@@ -48,6 +48,11 @@ impl App {
         self.overlay.wanted.push_back(dialog);
     }
 
+    /// As [`offer`](Self::offer), for one that has been open and comes back.
+    pub(crate) fn offer_first(&mut self, dialog: Dialog) {
+        self.overlay.wanted.push_front(dialog);
+    }
+
     /// Opens and closes the dialogs that follow from the state.
     pub(super) fn settle_dialogs(&mut self) {
         let is_closed = |id: &String| self.conversation.questions.iter().all(|(open, _)| open != id);
@@ -67,7 +72,7 @@ impl App {
             (Some(dialog), _) => dialog,
             (None, Some((id, question))) => {
                 self.overlay.asking = Some(id.clone());
-                questions::dialog(self, &id, &question)
+                questions::dialog(self, &id, &question).surprising()
             }
             (None, None) => return,
         };
@@ -104,6 +109,15 @@ impl App {
         }
     }
 
+    /// Closes what was about the conversation that is being replaced. A mission's dialog is not, nor that of trust.
+    pub(super) fn withdraw_from_session(&mut self) {
+        if self.overlay.asking.is_some()
+            || self.overlay.dialogs.first().is_some_and(|first| !first.is_surprise)
+        {
+            self.withdraw();
+        }
+    }
+
     /// The menu that has opened by itself, while it has the keyboard.
     fn unbidden_menu(&self) -> Option<&Dialog> {
         let ([dialog], None) = (&self.overlay.dialogs[..], &self.overlay.pager) else { return None };
@@ -120,23 +134,33 @@ impl App {
             && let Some(menu) = self.overlay.dialogs.pop()
             && self.overlay.asking.take().is_none()
         {
-            self.overlay.wanted.push_front(menu);
+            self.offer_first(menu);
         }
     }
 
     /// Holds back an answer that comes so early that it may be the start of "you should stop". Says whether it has.
     pub(super) fn doubt(&mut self, letter: char) -> bool {
-        let choice = self.unbidden_menu().and_then(|menu| menu.chosen_by(letter));
+        let choice =
+            self.unbidden_menu().filter(|menu| menu.is_surprise).and_then(|menu| menu.chosen_by(letter));
         let is_doubtful = choice.is_some_and(|choice| !choice.opens)
             && self.overlay.unbidden.is_some_and(|at| at.elapsed() < SURPRISE);
         self.overlay.doubtful = is_doubtful.then(|| (letter, Instant::now() + LETTER_GAP));
         is_doubtful
     }
 
+    /// Lets the next key settle the doubt. Says whether that was all that the key meant.
+    pub(super) fn settle_doubt(&mut self, press: Press) -> bool {
+        let Some((letter, _)) = self.overlay.doubtful else { return false };
+        let insists = [Press::Type(letter), Press::Do(Action::Submit)].contains(&press);
+        self.end_doubt(
+            !insists && matches!(press, Press::Type(_) | Press::Do(Action::Edit(_) | Action::Newline)),
+        );
+        insists
+    }
+
     /// Gives the letter that was held back to the draft if the user `writes` on, and otherwise to the menu.
-    /// Says whether it has answered.
-    pub(super) fn end_doubt(&mut self, writes: bool) -> bool {
-        let Some((letter, _)) = self.overlay.doubtful.take() else { return false };
+    pub(super) fn end_doubt(&mut self, writes: bool) {
+        let Some((letter, _)) = self.overlay.doubtful.take() else { return };
         if writes {
             self.make_way(None);
             self.composer.editor.insert(letter.encode_utf8(&mut [0; 4]));
@@ -144,7 +168,6 @@ impl App {
             let verdict = menu.press(Press::Type(letter));
             self.conclude(verdict);
         }
-        !writes
     }
 
     /// One who has paused before sending "do not push" must not approve the push by it.
@@ -170,11 +193,13 @@ mod tests {
             save_setting: Box::new(|_, _| Ok(())),
             send: Box::new(drop),
         });
-        app.offer(Dialog::menu("May I?", vec![Choice::new("Yes", "", |app| app.hint("Done")).on_key('y')]));
+        app.offer(
+            Dialog::menu("May I?", vec![Choice::new("Yes", "", |app| app.hint("Done")).on_key('y')])
+                .surprising(),
+        );
         app.settle_dialogs();
         app.overlay.unbidden = Some(Instant::now() + Duration::from_secs(3_600));
         letters.chars().for_each(|letter| app.press(Press::Type(letter)));
-        assert!(app.hint.is_none());
         app.overlay.doubtful.iter_mut().for_each(|(_, until)| *until = Instant::now());
         app.settle_dialogs();
         assert_eq!((app.hint.is_some(), app.composer.editor.text()), (is_answered, draft));
@@ -183,6 +208,7 @@ mod tests {
     #[test]
     fn the_start_of_a_message_does_not_answer_a_menu_that_has_just_opened() {
         check("y", true, "");
+        check("yy", true, "");
         check("1", true, "");
         check("you should stop", false, "you should stop");
         check("1 more thing", false, "1 more thing");

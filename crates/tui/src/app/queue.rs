@@ -10,17 +10,30 @@ impl App {
     /// Sends the first thing that is queued, and sees to what is behind it.
     pub(super) fn send_queued(&mut self) {
         let Some(typed) = self.queue.pop_front() else { return };
-        // What is queued behind `/new` is meant for the new session, and is not given back.
-        let rest = std::mem::take(&mut self.queue);
+        let sequel = commands::sequel(&typed);
+        // What is queued behind `/new` is meant for the new session, and is kept from being given back.
+        let kept = if matches!(sequel, Sequel::Brief) {
+            std::mem::take(&mut self.queue)
+        } else {
+            Default::default()
+        };
         self.submit(&typed);
-        self.queue = rest;
-        match commands::sequel(&typed) {
+        self.queue.extend(kept);
+        match sequel {
             Sequel::Stop => self.give_back(),
             // Any query would do: it is answered after the command is done, or a refusal has emptied the queue.
             Sequel::Brief if !self.queue.is_empty() => {
                 self.query(Query::Permissions, |app, _| app.send_queued())
             }
             Sequel::Brief | Sequel::Work => {}
+        }
+    }
+
+    /// For a command that was to start work, and has none to do.
+    pub(crate) fn decline(&mut self, why: &str) {
+        self.hint(why);
+        if !self.conversation.is_busy() {
+            self.give_back();
         }
     }
 

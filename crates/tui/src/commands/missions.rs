@@ -112,8 +112,11 @@ fn consult(app: &mut App, mission: &Mission) {
         ),
         _ => ("The mission's plan", mission.plan.clone(), approval(mission)),
     };
-    let dialog = dialog.about(Item::Document { heading: heading.into(), text });
-    app.offer(dialog.on_escape("decide later", |app| app.hint("/missions brings it back")));
+    app.offer(deferrable(dialog.about(Item::Document { heading: heading.into(), text })));
+}
+
+fn deferrable(dialog: Dialog) -> Dialog {
+    dialog.surprising().on_escape("decide later", |app| app.hint("/missions brings it back"))
 }
 
 fn named(mission: &Mission) -> String {
@@ -129,7 +132,7 @@ fn approval(mission: &Mission) -> Dialog {
     let edit = move |app: &mut App| {
         app.errand =
             edited.plan_file.as_ref().map(|path| Errand::EditFile { path: path.into(), reload: false });
-        app.open(approval(&edited));
+        app.offer_first(deferrable(approval(&edited)));
     };
     let choices = vec![
         resume(mission, "Approve it, and start"),

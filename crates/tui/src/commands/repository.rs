@@ -21,6 +21,6 @@ pub(super) fn readiness(app: &mut App, text: &str) {
 pub(super) fn mend(app: &mut App, focus: &str) {
     app.query(Query::Readiness { focus: focus.into() }, |app, report| match report {
         Report::Readiness { remedy: Some(prompt), .. } => app.send(ClientMessage::Prompt(prompt.into())),
-        _ => app.hint("Nothing of that fails"),
+        _ => app.decline("Nothing of that fails"),
     });
 }

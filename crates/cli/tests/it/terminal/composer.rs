@@ -190,6 +190,7 @@ fn a_queued_prompt_comes_back_when_the_command_ahead_of_it_fails_asks_or_quits()
     for (command, sign) in [
         ("/resume nosuch", "no session has"),
         ("/model nosuch/model", "nosuch"),
+        ("/new \t/compact", "New session"),
         ("/rename", "Name this session"),
         ("/quit", "Not sent:\nlater"),
     ] {

@@ -37,9 +37,10 @@ fn a_plan_that_was_revised_elsewhere_is_not_approved_unseen() {
     configure(&project, json!({}));
     let terminal = open(&project, &["--auto", "high"]);
     terminal.enter("/mission Greet.").sees("hello.txt").sees("Approve it");
+    terminal.enter("/new").sees("New session").sees("Approve it");
     let id = status(&project)["id"].as_str().unwrap().to_owned();
     project.drover(&["mission", "steer", &id, "Say bye"]).exits(0);
     drover_testkit::wait_until("the new plan", || status(&project)["plan"].to_string().contains("bye.txt"));
-    terminal.press(ENTER).sees("revised since you saw it");
+    terminal.press("1").sees("revised since you saw it");
     assert_eq!(status(&project)["state"], "awaiting_approval");
 }
