@@ -48,7 +48,11 @@ fn extensions() {
     let server = McpServer::start((0..30).map(|number| McpServer::tool(&format!("tool_{number}"))));
     println!("\n| Ten MCP servers and 200 skills | Start to request, without | With | Last byte to exit |");
     println!("|---|---|---|---|");
-    for (transport, definition) in [("stdio", server.stdio("")), ("http", server.http())] {
+    for (transport, definition) in [
+        ("stdio", server.stdio("exec < <(cat; kill 0)")),
+        ("stdio, deaf to the end of their input", server.stdio("")),
+        ("http", server.http()),
+    ] {
         let [bare, laden] = [(); 2].map(|()| {
             Project::new(
                 DROVER,
